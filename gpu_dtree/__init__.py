@@ -1,0 +1,1 @@
+"""Exact decision trees and random forests on an NVIDIA GPU."""

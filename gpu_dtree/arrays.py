@@ -1,0 +1,41 @@
+"""What lets one piece of array code serve NumPy and CuPy, without importing CuPy."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any
+"""A NumPy or a CuPy array."""
+
+
+def on_device(array: object) -> bool:
+    """Whether `array` is a CuPy array."""
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(array, cupy.ndarray)
+
+
+def namespace_of(array: Array) -> Any:
+    """The module that `array` belongs to: `cupy` or `numpy`."""
+    return sys.modules["cupy"] if on_device(array) else np
+
+
+def device_of(array: Array) -> AbstractContextManager[Any]:
+    """A context in which the GPU that holds `array`, if one does, is the current one."""
+    return array.device if on_device(array) else nullcontext()
+
+
+def to_host(array: Array) -> np.ndarray:
+    """`array` as a NumPy array, copied only if it is on a GPU."""
+    if not on_device(array):
+        return np.asarray(array)
+    with array.device:
+        return array.get()
+
+
+def spans(total: int, step: int) -> Iterator[slice]:
+    """Consecutive slices of at most `step` items (and at least one) that cover `range(total)`."""
+    step = max(1, step)
+    return (slice(first, min(total, first + step)) for first in range(0, total, step))

@@ -1,0 +1,1 @@
+"""User input, turned into columns, targets and weights."""

@@ -1,0 +1,1 @@
+"""The controller that grows trees a level at a time, on either backend."""

@@ -1,0 +1,1 @@
+"""Fitted trees as flat arrays, and their file format."""

@@ -1,0 +1,117 @@
+"""A fitted tree: flat, read-only arrays under scikit-learn's names."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from gpu_dtree.arrays import Array, to_host
+
+LEAF = -1
+"""`children_left` and `children_right` of a leaf."""
+UNDEFINED = -2
+"""`feature` and `threshold` of a leaf."""
+
+NODE_FIELDS = {
+    "children_left": np.int64,
+    "children_right": np.int64,
+    "feature": np.int64,
+    "threshold": np.float64,
+    "missing_go_to_left": np.uint8,
+    "value": np.float64,
+    "impurity": np.float64,
+    "n_node_samples": np.int64,
+    "weighted_n_node_samples": np.float64,
+}
+LEVEL_FIELDS = {"level_node": np.int64, "level_code": np.int64, "level_goes_left": np.uint8}
+FIELDS = NODE_FIELDS | LEVEL_FIELDS
+
+
+class _Field:
+    """One array of a tree, fetched from the GPU when it is first read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, tree: "Tree", owner: type | None = None) -> np.ndarray:
+        if tree is None:
+            return self  # type: ignore[return-value]
+        array = tree.arrays[self.name] = to_host(tree.arrays[self.name])
+        array.flags.writeable = False  # predictors keep packed copies, which must not go stale
+        return array
+
+    def __set__(self, tree: "Tree", value: object) -> None:
+        raise AttributeError(f"tree_.{self.name} is read-only; to_sklearn() gives a tree that you can edit.")
+
+
+class Tree:
+    """Nodes are numbered a level at a time, and a right child comes directly after its sibling.
+
+    A row goes left if `x <= threshold`; a missing value follows `missing_go_to_left`. A cut of
+    "missing against the rest" has an infinite threshold.
+
+    A nominal cut has a NaN threshold. The three `level_` arrays, sorted by node and code, list
+    the levels that its node saw and the side each takes. Any other level counts as missing.
+
+    `value` has shape (nodes, outputs, most classes) and holds class shares, or has shape
+    (nodes, outputs, 1) and holds means.
+    """
+
+    children_left = _Field()
+    children_right = _Field()
+    feature = _Field()
+    threshold = _Field()
+    missing_go_to_left = _Field()
+    value = _Field()
+    impurity = _Field()
+    n_node_samples = _Field()
+    weighted_n_node_samples = _Field()
+    level_node = _Field()
+    level_code = _Field()
+    level_goes_left = _Field()
+
+    def __init__(self, arrays: Mapping[str, Array], n_features: int, n_classes: tuple[int, ...]) -> None:
+        """Take `FIELDS` arrays on trust, from either array module. `n_classes` is 1 an output for means."""
+        self.arrays = dict(arrays)
+        self.n_features = n_features
+        self.n_classes = np.array(n_classes, np.intp)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tree, (self.host_arrays(), self.n_features, tuple(self.n_classes.tolist()))
+
+    def host_arrays(self) -> dict[str, np.ndarray]:
+        """Every array by name. Afterwards the tree holds no GPU memory."""
+        return {name: getattr(self, name) for name in FIELDS}
+
+    @property
+    def node_count(self) -> int:
+        return len(self.arrays["feature"])
+
+    @property
+    def n_leaves(self) -> int:
+        return (self.node_count + 1) // 2
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.n_classes)
+
+    @property
+    def max_n_classes(self) -> int:
+        return int(self.n_classes.max())
+
+    @property
+    def max_depth(self) -> int:
+        return sum(1 for _ in self.depths()) - 1
+
+    def depths(self) -> Iterator[slice]:
+        """The nodes of each depth, from the root down."""
+        first, stop = 0, 1
+        while first < stop:
+            yield slice(first, stop)
+            first, stop = stop, stop + 2 * int(np.count_nonzero(self.children_left[first:stop] != LEAF))
+
+    def levels_at(self, node: int) -> tuple[np.ndarray, np.ndarray]:
+        """The codes that a nominal cut sends left, and those that it sends right."""
+        span = slice(*np.searchsorted(self.level_node, [node, node + 1]))
+        codes, left = self.level_code[span], self.level_goes_left[span].astype(bool)
+        return codes[left], codes[~left]
