@@ -1,0 +1,140 @@
+"""Minimal cost-complexity pruning.
+
+A tree costs its leaves' weighted impurity plus alpha for each leaf. So a cut earns its gain and
+pays alpha, and a cut that does not pay for itself survives only if cuts below it make up the loss.
+"""
+
+import heapq
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpu_dtree.model.importance import node_costs, weighted_gains
+from gpu_dtree.model.tree import LEAF, LEVEL_FIELDS, NODE_FIELDS, UNDEFINED, Tree
+
+_ROUNDING_MARGIN = 1e-9
+"""A relative change of alpha that outweighs the rounding in any sum of gains."""
+
+_LEAF_VALUES = {
+    "children_left": LEAF,
+    "children_right": LEAF,
+    "feature": UNDEFINED,
+    "threshold": UNDEFINED,
+    "missing_go_to_left": 0,
+    "finer_than_float32": 0,
+}
+
+
+def prune(tree: Tree, ccp_alpha: float) -> Tree:
+    """The smallest subtree of least cost. As in scikit-learn, an alpha of 0 prunes nothing."""
+    if ccp_alpha == 0:
+        return tree
+    gains = weighted_gains(tree)
+    surely = _paying_cuts(tree, gains, ccp_alpha * (1 + _ROUNDING_MARGIN))
+    possibly = _paying_cuts(tree, gains, ccp_alpha * (1 - _ROUNDING_MARGIN))
+    if np.array_equal(surely, possibly):
+        return keep_cuts(tree, surely)
+    # Alpha is at a step of the path, so the path's own arithmetic must say which side it is on.
+    heads, alphas, _ = _links(tree, gains, possibly)
+    possibly[heads[alphas <= ccp_alpha]] = False
+    return keep_cuts(tree, possibly)
+
+
+def pruning_path(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+    """The rising alphas at which the tree loses a branch, and its leaves' total impurity from then on."""
+    is_cut = tree.children_left != LEAF
+    _, alphas, gains = _links(tree, weighted_gains(tree), is_cut)
+    unpruned = node_costs(tree)[~is_cut].sum()
+    return np.append(0.0, alphas[::-1]), np.cumsum(np.append(unpruned, gains[::-1]))
+
+
+def keep_cuts(tree: Tree, marked: np.ndarray) -> Tree:
+    """A copy of `tree` in which every cut outside the mask `marked` is a leaf."""
+    is_cut = _reachable_cuts(tree, marked)
+    kept = np.zeros(tree.node_count, bool)
+    kept[0] = kept[tree.children_left[is_cut]] = kept[tree.children_right[is_cut]] = True
+    new_id = np.cumsum(kept) - 1
+    is_leaf = ~is_cut[kept]
+
+    arrays = {name: getattr(tree, name)[kept] for name in NODE_FIELDS}
+    arrays |= {name: getattr(tree, name)[is_cut[tree.level_node]] for name in LEVEL_FIELDS}
+    for name in ("children_left", "children_right", "level_node"):
+        arrays[name] = new_id[arrays[name]]
+    for name in _LEAF_VALUES.keys() & arrays.keys():
+        arrays[name][is_leaf] = _LEAF_VALUES[name]
+    return Tree(arrays, tree.n_features, tuple(tree.n_classes.tolist()))
+
+
+def _cuts_by_depth(tree: Tree) -> list[np.ndarray]:
+    return [depth.start + np.flatnonzero(tree.children_left[depth] != LEAF) for depth in tree.depths()]
+
+
+def _reachable_cuts(tree: Tree, marked: np.ndarray) -> np.ndarray:
+    """The marked cuts whose ancestors are all marked."""
+    reachable = marked & (tree.children_left != LEAF)
+    for cuts in _cuts_by_depth(tree):
+        left = tree.children_left[cuts[~reachable[cuts]]]
+        reachable[left] = reachable[left + 1] = False
+    return reachable
+
+
+def _paying_cuts(tree: Tree, gains: np.ndarray, alpha: float) -> np.ndarray:
+    """A mask of the cuts that survive at `alpha`, up to rounding."""
+    profit = np.zeros(tree.node_count)
+    for cuts in reversed(_cuts_by_depth(tree)):
+        left = tree.children_left[cuts]
+        profit[cuts] = np.maximum(gains[cuts] - alpha + profit[left] + profit[left + 1], 0)
+    return _reachable_cuts(tree, profit > 0)
+
+
+def _links(tree: Tree, gains: np.ndarray, is_cut: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The top node, alpha and total gain of each link, strongest first.
+
+    A link is a connected group of cuts that are pruned together, at their mean gain. Groups are
+    taken strongest first. One whose parent is in a finished link is finished too. Any other
+    cannot outlive its weaker parent, so it joins the parent's group. This takes O(n log n).
+    """
+    cuts = np.flatnonzero(is_cut)
+    above_root = len(cuts)
+    parent_of = np.full(tree.node_count, above_root)
+    parent_of[tree.children_left[cuts]] = parent_of[tree.children_right[cuts]] = np.arange(len(cuts))
+
+    parent, total, size = parent_of[cuts].tolist(), gains[cuts].tolist(), [1] * len(cuts)
+    group = list(range(len(cuts) + 1))
+    taken = [False] * len(cuts) + [True]
+    grown: list[tuple[float, int]] = []
+    heads = []
+    for head in _strongest_first(gains[cuts], grown):
+        if taken[head]:
+            continue
+        taken[head] = True
+        above = _head_of(parent[head], group)
+        if taken[above]:
+            heads.append(head)
+        else:
+            group[head] = above
+            total[above] += total[head]
+            size[above] += size[head]
+            heapq.heappush(grown, (-total[above] / size[above], -above))
+
+    totals = np.array(total)[heads]
+    return cuts[heads], np.minimum.accumulate(totals / np.array(size)[heads]), totals
+
+
+def _strongest_first(gains: np.ndarray, grown: list[tuple[float, int]]) -> Iterator[int]:
+    """Merge the single cuts with the heap `grown` of (-mean gain, -head). Of equals, deeper is first."""
+    order = np.argsort(gains, kind="stable")[::-1]
+    for single in zip((-gains[order]).tolist(), (-order).tolist(), strict=True):
+        while grown and grown[0] < single:
+            yield -heapq.heappop(grown)[1]
+        yield -single[1]
+    while grown:
+        yield -heapq.heappop(grown)[1]
+
+
+def _head_of(cut: int, group: list[int]) -> int:
+    """The top cut of the group that holds `cut`. Halves the way there for the next search."""
+    while group[cut] != cut:
+        group[cut] = group[group[cut]]
+        cut = group[cut]
+    return cut
