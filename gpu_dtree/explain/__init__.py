@@ -1,0 +1,1 @@
+"""Fitted trees as text, as pictures and as scikit-learn estimators."""
