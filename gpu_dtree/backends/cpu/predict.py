@@ -1,0 +1,153 @@
+"""Prediction with NumPy: many (tree, row) pairs, called lanes, step down a level together."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from gpu_dtree.arrays import Array, device_of, namespace_of, spans, to_host
+from gpu_dtree.backends.prediction import Answer, BlockPredictor
+from gpu_dtree.backends.protocol import Backend
+from gpu_dtree.data.table import Table
+from gpu_dtree.model.tree import LEAF, Tree
+
+LANES = 1 << 14
+"""Enough to hide the cost of a NumPy call, and few enough to stay in cache."""
+BLOCK_BYTES = 1 << 24
+"""The most that a block's cells and answers may take."""
+STEPS_PER_SWEEP = 4
+"""Levels between looks for lanes that have arrived."""
+
+
+class CpuPredictor(BlockPredictor):
+    def __init__(self, backend: Backend, trees: Sequence[Tree]) -> None:
+        super().__init__(backend, trees)
+        self._nodes = _Nodes(trees)
+        self._values = [tree.value for tree in trees]
+
+    def _by_blocks(
+        self,
+        table: Table,
+        answer: Answer,
+        shape: tuple[int, ...],
+        dtype: type,
+        row_items: int,
+        n_threads: int,
+    ) -> Array:
+        result: np.ndarray = np.empty(shape, dtype)
+
+        def fill(rows: slice) -> None:
+            block = table.block(rows)
+            result[rows] = answer(rows, to_host(block))
+
+        row_bytes = table.n_columns * table.values.dtype.itemsize + 8 * row_items
+        share = max(-(-table.n_rows // n_threads), LANES // self.n_trees)
+        blocks = list(spans(table.n_rows, min(LANES, BLOCK_BYTES // row_bytes, share)))
+        # Another thread would read a device table outside the caller's stream.
+        if n_threads == 1 or len(blocks) < 2 or table.on_device:
+            for rows in blocks:
+                fill(rows)
+        else:
+            with ThreadPoolExecutor(n_threads) as threads:
+                list(threads.map(fill, blocks))
+        with device_of(table.values):
+            return namespace_of(table.values).asarray(result)
+
+    def _leaves(self, table: Table, rows: slice, cells: Array) -> Array:
+        return np.concatenate([leaves for _, leaves in self._walks(table, cells)]).T
+
+    def _sums(self, table: Table, cells: Array, votes: Array | None) -> tuple[Array, Array | None]:
+        sums = np.zeros((len(cells), *self.value_shape))
+        counts = None if votes is None else np.zeros(len(cells))
+        for trees, leaves in self._walks(table, cells):
+            for tree, leaf in enumerate(leaves, trees.start):
+                values = self._values[tree].take(leaf, axis=0)
+                if votes is not None:
+                    counted = votes[:, tree // 8] >> tree % 8 & 1
+                    values *= counted[:, None, None]
+                    counts += counted
+                sums += values
+        return sums, counts
+
+    def _walks(self, table: Table, cells: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Groups of trees in order, each with its (trees, rows) leaves."""
+        cells = np.ascontiguousarray(cells)
+        has_missing = cells.dtype.kind == "f" and not np.isfinite(cells).all()
+        if has_missing and np.isinf(cells).any():
+            table.refuse_infinite(int(np.isinf(cells).any(axis=0).argmax()))
+        for trees in spans(self.n_trees, LANES // len(cells)):
+            yield trees, self._nodes.walk(trees, cells, has_missing)
+
+
+class _Nodes:
+    """All the trees' nodes in one numbering. A leaf sends every row back to itself."""
+
+    def __init__(self, trees: Sequence[Tree]) -> None:
+        def joined(name: str) -> np.ndarray:
+            return np.concatenate([getattr(tree, name) for tree in trees])
+
+        sizes = np.array([tree.node_count for tree in trees])
+        self.roots = sizes.cumsum() - sizes
+        self.left, self.feature, self.threshold = map(joined, ("children_left", "feature", "threshold"))
+        self.is_leaf = self.left == LEAF
+        self.missing_right = (joined("missing_go_to_left") == 0) & ~self.is_leaf
+        self.left += self.roots.repeat(sizes)
+        leaves = np.flatnonzero(self.is_leaf)
+        self.left[leaves], self.feature[leaves], self.threshold[leaves] = leaves, 0, np.inf
+
+        level_node = joined("level_node") + self.roots.repeat([len(tree.level_node) for tree in trees])
+        unlike_missing = joined("level_goes_left").astype(bool) == self.missing_right[level_node]
+        self.has_nominal = len(level_node) > 0
+        self.exceptions = _LevelSets(
+            len(self.left), level_node[unlike_missing], joined("level_code")[unlike_missing]
+        )
+
+    def walk(self, trees: slice, cells: np.ndarray, has_missing: bool) -> np.ndarray:
+        """The (trees, rows) leaves that the rows of a C-ordered block reach."""
+        roots, (n_rows, n_columns), flat = self.roots[trees], cells.shape, cells.ravel()
+        node = roots.repeat(n_rows)
+        row_start = np.tile(np.arange(0, cells.size, n_columns), len(roots))
+        lane = np.arange(len(node))
+        reached = np.empty_like(node)
+        while len(node):
+            for _ in range(STEPS_PER_SWEEP):
+                node = self._step(node, flat.take(row_start + self.feature.take(node)), has_missing)
+            arrived = self.is_leaf.take(node)
+            if 4 * np.count_nonzero(arrived) >= len(node):
+                reached[lane] = node
+                going = np.flatnonzero(~arrived)
+                node, row_start, lane = node.take(going), row_start.take(going), lane.take(going)
+        return reached.reshape(len(roots), n_rows) - roots[:, None]
+
+    def _step(self, node: np.ndarray, cell: np.ndarray, has_missing: bool) -> np.ndarray:
+        threshold = self.threshold.take(node)
+        right = cell > threshold
+        if has_missing:
+            right |= np.isnan(cell) & self.missing_right.take(node)
+        if self.has_nominal:
+            at = np.flatnonzero(np.isnan(threshold))
+            cut = node.take(at)
+            right[at] = self.missing_right.take(cut) ^ self.exceptions.contain(cut, cell.take(at))
+        return self.left.take(node) + right
+
+
+class _LevelSets:
+    """A set of level codes for each node: the first 64 as a bit mask, the rest as sorted keys."""
+
+    def __init__(self, n_nodes: int, node: np.ndarray, code: np.ndarray) -> None:
+        low = code < 64
+        self.masks = np.zeros(n_nodes if len(node) else 1, np.uint64)
+        np.bitwise_or.at(self.masks, node[low], np.uint64(1) << code[low].astype(np.uint64))
+        self.n_codes = int(code.max(initial=0)) + 1
+        self.keys = node[~low] * self.n_codes + code[~low]
+
+    def contain(self, node: np.ndarray, cell: np.ndarray) -> np.ndarray:
+        """Whether each cell, a code or NaN, is in its node's set."""
+        known = (cell >= 0) & (cell < np.float64(self.n_codes))
+        code = np.where(known, cell, 0).astype(np.int64)
+        found = (self.masks.take(node, mode="clip") >> code.view(np.uint64) & np.uint64(1)).astype(bool)
+        if len(self.keys):
+            at = np.flatnonzero(code >= 64)
+            key = node.take(at) * self.n_codes + code.take(at)
+            found[at] = self.keys.take(self.keys.searchsorted(key), mode="clip") == key
+        return found & known

@@ -1,0 +1,86 @@
+"""The backend that runs on one GPU."""
+
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+import cupy as cp
+
+from gpu_dtree.arrays import Array
+from gpu_dtree.backends import profiling
+from gpu_dtree.backends.cuda.predict import CudaPredictor
+from gpu_dtree.backends.cuda.transfer import synchronize, to_current_gpu
+from gpu_dtree.backends.task import Plan
+from gpu_dtree.data.table import Table
+from gpu_dtree.model.tree import Tree
+
+_OUT_OF_MEMORY = 2
+"""The status of a failed allocation, in CUDA's runtime and driver alike."""
+
+
+class CudaBackend:
+    """Holds only the GPU's index, so threads may share it. Work goes on the caller's current stream."""
+
+    xp: Any = cp
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+        self.name = f"cuda:{index}"
+
+    def asarray(self, array: Array) -> Array:
+        with cp.cuda.Device(self.index):
+            return to_current_gpu(array)
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """Make the GPU current; after a failure, give its memory back.
+
+        The frame that holds the `with` is still running then, and so keeps its variables for as
+        long as the exception lives. Hold large arrays in a function called from inside the `with`.
+        """
+        with cp.cuda.Device(self.index):
+            try:
+                yield
+            except BaseException as error:
+                _release_memory(error)
+                if _is_out_of_memory(error):
+                    raise MemoryError(
+                        f"Too little memory on {self.name}, which has {self.free_bytes():,} bytes free. "
+                        f'CuPy says: "{error}" Free some GPU memory, use less data, or set device="cpu".'
+                    ) from error
+                raise
+
+    def timed(self, stage: str) -> AbstractContextManager[None]:
+        return profiling.timed(stage, synchronize)
+
+    def free_bytes(self) -> int:
+        """What CuPy's pool can still hand out: its idle blocks and the GPU's, within the pool's limit."""
+        with cp.cuda.Device(self.index):
+            pool = cp.get_default_memory_pool()
+            free, limit = cp.cuda.runtime.memGetInfo()[0] + pool.free_bytes(), pool.get_limit()
+            return max(0, min(free, limit - pool.used_bytes())) if limit else free
+
+    def sort(self, table: Table, plan: Plan) -> Any:
+        from gpu_dtree.backends.cuda.columns import Columns
+
+        return Columns(self, table, plan)
+
+    def predictor(self, trees: Sequence[Tree]) -> CudaPredictor:
+        with self.session():
+            return CudaPredictor(self, trees)
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, cp.cuda.runtime.CUDARuntimeError | cp.cuda.driver.CUDADriverError):
+        return bool(error.status == _OUT_OF_MEMORY)
+    return isinstance(error, cp.cuda.memory.OutOfMemoryError)
+
+
+def _release_memory(error: BaseException) -> None:
+    """A notebook keeps the last traceback, and with it every array that its frames name."""
+    traceback.clear_frames(error.__traceback__)
+    if error.__cause__ is not None:
+        traceback.clear_frames(error.__cause__.__traceback__)
+    with suppress(cp.cuda.runtime.CUDARuntimeError):  # a broken context must not hide the first error
+        cp.get_default_memory_pool().free_all_blocks()

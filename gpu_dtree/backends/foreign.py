@@ -1,0 +1,49 @@
+"""Taking other libraries' tensors without a copy."""
+
+from typing import Any
+
+import numpy as np
+
+from gpu_dtree.arrays import on_device
+from gpu_dtree.backends.status import gpu_status
+
+# DLPack's device types.
+_HOST = (1, 3)  # pageable and pinned
+_CUDA = (2, 13)  # plain and managed
+
+
+def adopt(x: Any) -> Any:
+    """A foreign GPU array as a CuPy array, a foreign host tensor as a NumPy array, all else as it is."""
+    if isinstance(x, np.ndarray) or on_device(x):
+        return x
+    # An Arrow array speaks DLPack too, but has nulls and types that DLPack cannot express.
+    if hasattr(type(x), "__dlpack_device__") and not hasattr(type(x), "__arrow_c_array__"):
+        place = x.__dlpack_device__()[0]
+        if place in _HOST:
+            return np.from_dlpack(_exportable(x))
+        if place in _CUDA:
+            return _to_cupy(_exportable(x), by_dlpack=True)
+    elif hasattr(x, "__cuda_array_interface__"):
+        return _to_cupy(x, by_dlpack=False)
+    return x
+
+
+def _exportable(tensor: Any) -> Any:
+    """`tensor` without its gradient, and widened if NumPy lacks its type."""
+    if getattr(tensor, "requires_grad", False):
+        tensor = tensor.detach()
+    if str(getattr(tensor, "dtype", "")).removeprefix("torch.").startswith(("bfloat16", "float8")):
+        return tensor.float() if hasattr(tensor, "float") else tensor.astype("float32")
+    return tensor
+
+
+def _to_cupy(array: Any, by_dlpack: bool) -> Any:
+    try:
+        from gpu_dtree.backends.cuda.transfer import view_foreign
+    except ImportError as error:
+        status = gpu_status()
+        raise RuntimeError(
+            f"The input is on a GPU, and reading it needs CuPy. {status.reason} {status.cure} "
+            "Or move the input to the host first."
+        ) from error
+    return view_foreign(array, by_dlpack)
