@@ -39,3 +39,11 @@ def spans(total: int, step: int) -> Iterator[slice]:
     """Consecutive slices of at most `step` items (and at least one) that cover `range(total)`."""
     step = max(1, step)
     return (slice(first, min(total, first + step)) for first in range(0, total, step))
+
+
+def cells_per_pass(xp: Any) -> int:
+    """How many elements a chain of array operations should take at a time.
+
+    NumPy wants its temporaries in cache; CuPy wants enough work to hide each launch.
+    """
+    return 1 << 16 if xp is np else 1 << 23

@@ -1,12 +1,13 @@
 """The encoded input that the backends read."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
 from scipy import sparse
 
-from gpu_dtree.arrays import Array, on_device
+from gpu_dtree.arrays import Array, on_device, spans
 from gpu_dtree.data.schema import Schema
 
 CELL_DTYPES = tuple(np.dtype(code) for code in "f4 f8 i1 i2 i4 i8 u1 u2 u4 u8".split())
@@ -45,6 +46,18 @@ class Table:
         """A dense part of the matrix; a view unless the matrix is sparse."""
         part = self.values[rows, columns]
         return part.toarray() if sparse.issparse(part) else part
+
+    def host_cells(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Single cells of a host table, as float64. Each misses the cache, so many take threads."""
+        cells = np.empty(len(rows))
+
+        def fill(span: slice) -> None:
+            cells[span] = self.values[rows[span], columns[span]]
+
+        parts = list(spans(len(rows), 1 << 16))
+        with ThreadPoolExecutor() as pool:
+            list((pool.map if len(parts) > 1 else map)(fill, parts))
+        return cells
 
     def refuse_infinite(self, column: int) -> NoReturn:
         raise ValueError(

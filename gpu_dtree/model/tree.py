@@ -18,6 +18,7 @@ NODE_FIELDS = {
     "feature": np.int64,
     "threshold": np.float64,
     "missing_go_to_left": np.uint8,
+    "finer_than_float32": np.uint8,
     "value": np.float64,
     "impurity": np.float64,
     "n_node_samples": np.int64,
@@ -47,8 +48,11 @@ class _Field:
 class Tree:
     """Nodes are numbered a level at a time, and a right child comes directly after its sibling.
 
+    Within a level, pairs of siblings need not be in the order of their parents.
+
     A row goes left if `x <= threshold`; a missing value follows `missing_go_to_left`. A cut of
-    "missing against the rest" has an infinite threshold.
+    "missing against the rest" has an infinite threshold. `finer_than_float32` marks a cut whose two
+    neighbouring training values float32 cannot tell apart, or cannot hold.
 
     A nominal cut has a NaN threshold. The three `level_` arrays, sorted by node and code, list
     the levels that its node saw and the side each takes. Any other level counts as missing.
@@ -62,6 +66,7 @@ class Tree:
     feature = _Field()
     threshold = _Field()
     missing_go_to_left = _Field()
+    finer_than_float32 = _Field()
     value = _Field()
     impurity = _Field()
     n_node_samples = _Field()

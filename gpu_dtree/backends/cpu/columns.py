@@ -1,0 +1,99 @@
+"""Sorting on the CPU: each cell becomes the rank of its value.
+
+The GPU keeps every list in order from level to level. NumPy sorts small integers about as fast as
+it partitions them, so here a level sorts the ranks of just the lists that it looks at.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from gpu_dtree.arrays import spans, to_host
+from gpu_dtree.backends.bins import binned_columns, group_starts
+from gpu_dtree.backends.cpu.frontier import Frontier
+from gpu_dtree.backends.cpu.ranks import Ranks
+from gpu_dtree.backends.lists import ListMap
+from gpu_dtree.backends.protocol import Backend
+from gpu_dtree.backends.task import Plan, Roots, Task
+from gpu_dtree.data.table import Table
+
+_BATCH_ROWS = 1 << 17
+_BLOCK_COLUMNS = 16
+"""Columns transposed together: a cache line of float32."""
+
+
+class Columns:
+    def __init__(self, backend: Backend, table: Table, plan: Plan) -> None:
+        self._backend = backend
+        self._table = replace(table, values=to_host(table.values)) if table.on_device else table
+        with backend.timed("sort"):
+            self._ranks = _rank_table(self._table, plan)
+        self.lists = self._ranks.lists
+
+    def batch_rows(self) -> int:
+        return _BATCH_ROWS
+
+    def plant(self, task: Task, roots: Roots, min_rows: int) -> Frontier:
+        return Frontier(self._backend, self._ranks, task, roots, min_rows)
+
+    def values(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self._table.host_cells(rows, columns)
+
+
+def _rank_table(table: Table, plan: Plan) -> Ranks:
+    binned = binned_columns(table, plan)
+    n_missing = np.zeros(table.n_columns, np.int64)
+    ranks = np.empty((table.n_columns, table.n_rows), np.uint32)
+    n_values = np.empty(table.n_columns, np.int64)
+    groups: list[np.ndarray] = []
+    for index, column in enumerate(_columns(table)):
+        rows, new_value, n_present = _sort(column)
+        if n_present and np.isinf(column[rows[[0, n_present - 1]]]).any():
+            table.refuse_infinite(index)
+        rank = np.cumsum(new_value, dtype=np.uint32) - np.uint32(1)
+        ranks[index, rows] = rank
+        n_missing[index], n_values[index] = table.n_rows - n_present, int(rank[-1]) + 1
+        if plan.max_bins is not None:
+            starts = new_value.copy()
+            if binned[index]:
+                starts[:n_present] = group_starts(plan, rows[:n_present], new_value[:n_present])
+            groups.append(np.cumsum(starts[new_value], dtype=np.uint32))
+    return Ranks(ListMap(np, table, n_missing), ranks, n_values, groups)
+
+
+def _columns(table: Table) -> Iterator[np.ndarray]:
+    """Each column as contiguous floats that lose nothing of what we compare."""
+    if sparse.issparse(table.values):
+        table = replace(table, values=table.values.tocsc())
+    dtype = np.result_type(table.values.dtype, np.float32)
+    for columns in spans(table.n_columns, _BLOCK_COLUMNS):
+        block = table.block(columns=columns)
+        transposed = np.empty(block.shape[::-1], dtype)
+        for rows in spans(table.n_rows, 1 << 12):
+            transposed[:, rows] = block[rows].T
+        yield from transposed
+
+
+def _sort(column: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """The rows in value order, where each value starts, and how many are not missing."""
+    missing = np.isnan(column)
+    n_present = len(column) - int(np.count_nonzero(missing))
+    if column.dtype == np.float32:  # sorting value and row as one integer beats argsort
+        bits = (column + np.float32(0)).view(np.int32)  # -0.0 + 0 is 0.0
+        key = bits ^ (bits >> 31 & 0x7FFFFFFF)
+        key[missing] = 0x7FFFFFFF
+        rows = key.astype(np.int64) << 32 | np.arange(len(column))
+        rows.sort()
+        rows &= 0xFFFFFFFF
+    elif n_present == len(column):
+        rows = np.argsort(column)
+    else:  # NumPy's vectorised argsort gives up on NaN
+        present = np.flatnonzero(~missing)
+        rows = np.concatenate([present[np.argsort(column[present])], np.flatnonzero(missing)])
+    ordered = column.take(rows)
+    new_value = np.ones(len(column), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=new_value[1:])
+    new_value[n_present + 1 :] = False
+    return rows, new_value, n_present
