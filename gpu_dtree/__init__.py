@@ -1,1 +1,34 @@
 """Exact decision trees and random forests on an NVIDIA GPU."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gpu_dtree.estimators.forest import RandomForestClassifier as RandomForestClassifier
+    from gpu_dtree.estimators.forest import RandomForestRegressor as RandomForestRegressor
+    from gpu_dtree.estimators.storage import load as load
+    from gpu_dtree.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
+    from gpu_dtree.estimators.tree import DecisionTreeRegressor as DecisionTreeRegressor
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "DecisionTreeClassifier": "estimators.tree",
+    "DecisionTreeRegressor": "estimators.tree",
+    "RandomForestClassifier": "estimators.forest",
+    "RandomForestRegressor": "estimators.forest",
+    "load": "estimators.storage",
+}
+"""The module of each public name. It is imported on first use, so that the command line starts at once."""
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

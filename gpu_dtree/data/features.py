@@ -1,0 +1,148 @@
+"""X, read afresh at fit or against a stored schema.
+
+Callers first pass foreign tensors through `backends.adopt`. A matrix of plain numbers is neither copied
+nor scanned. Anything else is taken apart into vectors, encoded, and stacked again.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpu_dtree.arrays import Array, device_of
+from gpu_dtree.data import frames
+from gpu_dtree.data.encoding import describe, encode, holds_numbers, stack
+from gpu_dtree.data.matrices import as_cells, as_matrix
+from gpu_dtree.data.names import check_names, declared_nominal, is_from_dtype
+from gpu_dtree.data.schema import Column, Kind, Schema
+from gpu_dtree.data.table import Table
+from gpu_dtree.data.vectors import Vector, read_vector
+
+
+def read_table(X: Any, categorical_features: Any = "from_dtype") -> Table:
+    """X at fit: settle the kind and the levels of each column, and encode it."""
+    with device_of(X):
+        source = _Source(X)
+        names = source.names or [f"x{index}" for index in range(source.n_columns)]
+        nominal = declared_nominal(categorical_features, names)
+        columns = [Column(name, source.plain_kind) for name in names]
+        vectors = {}
+        for index in source.columns_to_encode(nominal):
+            vector = source.vector(index, names[index], keep_text=nominal[index])
+            if nominal[index]:
+                vector = _as_nominal(vector, names[index])
+            elif (
+                vector.kind == "nominal" and not is_from_dtype(categorical_features) and holds_numbers(vector)
+            ):
+                vector = vector.parsed() or vector
+            vectors[index], columns[index] = vector, describe(vector, names[index])
+        return source.table(vectors, tuple(columns))
+
+
+def read_table_as(X: Any, schema: Schema, *, by_name: bool = True, model: str = "the model") -> Table:
+    """X at predict, encoded as `schema` says.
+
+    A frame must have the schema's names; without `by_name` it may have others, but not the same ones in
+    another order. `model` is for error messages.
+    """
+    with device_of(X):
+        source = _Source(X)
+        if source.names is not None:
+            check_names(source.names, [column.name for column in schema], strict=by_name)
+        if source.n_columns != len(schema):
+            raise ValueError(
+                f"X has {source.n_columns} features, but {model} is expecting {len(schema)} features as "
+                "input. Give X the columns of fit, in their order."
+            )
+        special = np.array([column.kind not in ("numeric", "boolean") for column in schema])
+        vectors = {
+            index: source.vector(index, schema[index].name, keep_text=special[index])
+            for index in source.columns_to_encode(special)
+        }
+        return source.table(vectors, schema)
+
+
+class _Source:
+    """A frame or a matrix, with its columns at hand."""
+
+    def __init__(self, X: Any) -> None:
+        if frames.is_lazy(X):
+            raise ValueError("X is a lazy frame. Collect it first; for Dask, see gpu_dtree.dask.")
+        labels = frames.column_labels(X)
+        self.names = None if labels is None else [str(label) for label in labels]
+        self.data = as_matrix(X) if labels is None else X
+        self.n_columns = _check_shape(self.data.shape)
+        self.cells = as_cells(self.data) if labels is None else frames.uniform_matrix(X)
+        """The whole of X, if it is plain numbers."""
+        self.series = frames.frame_series(X) if labels and self.cells is None else None
+        self.plain_kind: Kind = "boolean" if labels is None and self.data.dtype == bool else "numeric"
+
+    def columns_to_encode(self, special: np.ndarray) -> Sequence[int]:
+        return range(self.n_columns) if self.cells is None else np.flatnonzero(special).tolist()
+
+    def vector(self, index: int, name: str, keep_text: bool) -> Vector:
+        subject = f"column {name!r} of X"
+        if self.series is not None:
+            return frames.read_series(self.series[index], subject)
+        matrix = self.data if self.cells is None else self.cells
+        values = matrix[:, [index]].toarray()[:, 0] if sparse.issparse(matrix) else matrix[:, index]
+        vector = read_vector(values, subject)
+        return vector if keep_text or not vector.categories else _spelt_numbers(vector, subject)
+
+    def table(self, vectors: dict[int, Vector], schema: Schema) -> Table:
+        encoded = {index: encode(vector, schema[index]) for index, vector in vectors.items()}
+        if not encoded:
+            return Table(self.cells, schema)
+        if sparse.issparse(self.cells):
+            return Table(_replace_sparse_columns(self.cells, encoded), schema)
+        cells: Array = self.cells
+        return Table(stack([encoded[i] if i in encoded else cells[:, i] for i in range(len(schema))]), schema)
+
+
+def _check_shape(shape: tuple[int, int]) -> int:
+    for count, noun, cure in (shape[1], "feature", "column"), (shape[0], "sample", "row"):
+        if count == 0:
+            raise ValueError(
+                f"X has 0 {noun}(s) (shape={tuple(shape)}) while a minimum of 1 is required. "
+                f"Pass at least one {cure}."
+            )
+    return shape[1]
+
+
+def _as_nominal(vector: Vector, name: str) -> Vector:
+    if vector.kind in ("datetime", "duration"):
+        raise ValueError(
+            f"categorical_features lists column {name!r}, which holds {vector.kind} values. "
+            "Convert it to text, or leave it off the list."
+        )
+    coded = vector.coded()
+    return Vector("nominal", coded.values, coded.categories)
+
+
+def _spelt_numbers(vector: Vector, subject: str) -> Vector:
+    """An array has one type for all its columns, so text in it may well stand for numbers."""
+    if parsed := vector.parsed():
+        return parsed
+    categories = vector.categories or ()
+    if any(map(_spells_number, categories)):
+        word = next(category for category in categories if not _spells_number(category))
+        raise ValueError(
+            f"Found both numbers and text, such as {word!r}, in {subject}. Replace the text with NaN, "
+            "or list the column in categorical_features."
+        )
+    return vector
+
+
+def _spells_number(category: Any) -> bool:
+    try:
+        float(category)
+    except ValueError:
+        return False
+    return True
+
+
+def _replace_sparse_columns(matrix: Any, columns: dict[int, np.ndarray]) -> Any:
+    order = np.arange(matrix.shape[1])
+    order[list(columns)] = matrix.shape[1] + np.arange(len(columns))
+    return sparse.hstack([matrix, sparse.csr_array(stack(list(columns.values())))], format="csr")[:, order]

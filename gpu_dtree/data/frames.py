@@ -1,0 +1,98 @@
+"""pandas, Polars and Arrow frames and series, as vectors."""
+
+from dataclasses import replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals import dependencies as libraries
+
+from gpu_dtree.data.table import CELL_DTYPES
+from gpu_dtree.data.vectors import Vector, from_categories, read_vector
+
+
+def column_labels(data: Any) -> list[Any] | None:
+    """A frame's column names, which may repeat and need not be strings. None for anything else."""
+    if _is_arrow(data, "Table", "RecordBatch"):
+        return list(data.column_names)
+    if libraries.is_pandas_like_dataframe(data) or libraries.is_into_dataframe(data):
+        return list(data.columns)
+    return None
+
+
+def is_lazy(data: Any) -> bool:
+    """Whether `data` is a query that has yet to be run."""
+    tests = libraries.is_polars_lazyframe, libraries.is_duckdb_relation, libraries.is_dask_dataframe
+    return any(test(data) for test in tests)
+
+
+def is_series(data: Any) -> bool:
+    return libraries.is_into_series(data) or _is_arrow(data, "Array")
+
+
+def uniform_matrix(frame: Any) -> np.ndarray | None:
+    """The array behind a pandas frame whose columns all have one plain numeric type, or None."""
+    if not libraries.is_pandas_dataframe(frame):
+        return None
+    dtype, *others = set(frame.dtypes)
+    plain = not others and isinstance(dtype, np.dtype) and dtype in CELL_DTYPES
+    return frame.to_numpy() if plain else None
+
+
+def frame_series(frame: Any) -> list[Any]:
+    """The columns, by position: narwhals takes no frame in which a name repeats."""
+    if _is_arrow(frame, "Table", "RecordBatch"):
+        return list(frame.columns)
+    if libraries.is_pandas_like_dataframe(frame):
+        return [series for _, series in frame.items()]
+    return list(nw.from_native(frame, eager_only=True).iter_columns())
+
+
+def read_series(native: Any, subject: str) -> Vector:
+    """One column of a frame, or a series. `subject` names it in errors."""
+    if libraries.is_pandas_series(native):
+        pandas = libraries.get_pandas()
+        if isinstance(native.dtype, np.dtype | pandas.SparseDtype):
+            return read_vector(native.to_numpy(), subject)
+        if isinstance(native.dtype, pandas.ArrowDtype):
+            native = libraries.get_pyarrow().array(native)
+    if _is_arrow(native, "Array"):
+        native = libraries.get_pyarrow().chunked_array([native])
+    series = nw.from_native(native, series_only=True)
+    dtype = series.dtype
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        ordered = dtype != nw.String and nw.is_ordered_categorical(series)
+        return from_categories("ordinal" if ordered else "nominal", *_categories_and_codes(series))
+    if dtype.is_nested():
+        raise ValueError(f"Found nested values ({dtype}) in {subject}. Flatten the column or leave it out.")
+    if dtype in (nw.Decimal, nw.Int128, nw.UInt128):
+        series = series.cast(nw.Float64)
+    elif (dtype.is_integer() or dtype == nw.Boolean) and series.null_count():
+        filled = series.fill_null(False if dtype == nw.Boolean else 0)
+        return replace(read_vector(filled.to_numpy(), subject), masked=series.is_null().to_numpy())
+    vector = read_vector(series.to_numpy(), subject)
+    return replace(vector, time_zone=dtype.time_zone) if isinstance(dtype, nw.Datetime) else vector
+
+
+def _categories_and_codes(series: nw.Series[Any]) -> tuple[list[Any], np.ndarray]:
+    """By each library's own hashing, since narwhals does not expose codes."""
+    native = series.to_native()
+    if series.implementation.is_pyarrow():
+        encoded = native.dictionary_encode().unify_dictionaries().combine_chunks()
+        codes = encoded.indices.cast("int32").fill_null(-1)
+        return encoded.dictionary.to_pylist(), codes.to_numpy()
+    if series.implementation.is_polars():
+        polars = libraries.get_polars()
+        if series.dtype != nw.Enum:
+            native = native.cast(polars.Enum(native.drop_nulls().unique().cast(polars.String)))
+        codes = native.to_physical().cast(polars.Int32).fill_null(-1)
+        return native.dtype.categories.to_list(), codes.to_numpy()
+    if series.dtype == nw.String:
+        codes, categories = native.factorize()
+        return categories.tolist(), codes
+    return native.cat.categories.tolist(), native.cat.codes.to_numpy()
+
+
+def _is_arrow(data: Any, *class_names: str) -> bool:
+    pyarrow = libraries.get_pyarrow()
+    return pyarrow is not None and isinstance(data, tuple(getattr(pyarrow, name) for name in class_names))

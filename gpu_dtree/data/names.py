@@ -1,0 +1,67 @@
+"""Columns by name: what they are called, which are declared nominal, and whether they are those of fit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpu_dtree.arrays import on_device, to_host
+from gpu_dtree.data.frames import column_labels
+
+
+def feature_names(X: Any) -> np.ndarray | None:
+    """`feature_names_in_` for X: None unless it is a frame with at least one name that is a string."""
+    labels = column_labels(X) or []
+    named = any(isinstance(label, str) for label in labels)
+    return np.array([str(label) for label in labels], object) if named else None
+
+
+def declared_nominal(categorical_features: Any, names: Sequence[str]) -> np.ndarray:
+    """A mask of the columns that `categorical_features` lists by name, by index or in a mask."""
+    mask = np.zeros(len(names), bool)
+    if categorical_features is None or is_from_dtype(categorical_features):
+        return mask
+    listed = to_host(categorical_features) if on_device(categorical_features) else categorical_features
+    entries = np.asarray(listed, object)
+    types = {np.dtype(type(entry)).kind for entry in entries.flat}
+    if entries.ndim != 1 or not (types <= {"b"} or types <= {"U"} or types <= {"i", "u"}):
+        raise ValueError(
+            "categorical_features must be 'from_dtype', None, or a list that holds only column names, only "
+            f"indices or only booleans, but is {categorical_features!r}."
+        )
+    if types == {"b"}:
+        if len(entries) != len(names):
+            raise ValueError(
+                f"categorical_features is a mask of {len(entries)} entries, but X has {len(names)} columns. "
+                "Give one entry for each column."
+            )
+        return entries.astype(bool)
+    known = set(names) if types == {"U"} else range(-len(names), len(names))
+    if unknown := [entry for entry in entries if entry not in known]:
+        raise ValueError(
+            f"categorical_features lists {unknown}, which X does not have. Use indices below {len(names)}, "
+            f"or names such as {list(names[:5])}."
+        )
+    if types == {"U"}:
+        return np.isin(np.array(names), entries.astype(str))
+    mask[entries.astype(np.intp)] = True
+    return mask
+
+
+def is_from_dtype(categorical_features: Any) -> bool:
+    return isinstance(categorical_features, str) and categorical_features == "from_dtype"
+
+
+def check_names(given: Sequence[str], fitted: Sequence[str], strict: bool) -> None:
+    """Refuse columns in another order and, if `strict`, other columns. The wording is what tools match on."""
+    unseen, lacking = sorted(set(given) - set(fitted)), sorted(set(fitted) - set(given))
+    if list(given) == list(fitted) or (not strict and (unseen or lacking)):
+        return
+    lines = ["The feature names should match those that were passed during fit."]
+    for heading, names in ("unseen at fit time", unseen), ("seen at fit time, yet now missing", lacking):
+        if names:
+            lines += [f"Feature names {heading}:", *(f"- {name}" for name in names[:5])]
+            lines += ["- ..."] if len(names) > 5 else []
+    if not unseen and not lacking:
+        lines.append("Feature names must be in the same order as they were in fit.")
+    raise ValueError("\n".join([*lines, "Give X the columns of fit, in their order."]))

@@ -1,0 +1,158 @@
+"""y and its weights, validated and encoded on the device that holds them."""
+
+import math
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from gpu_dtree.arrays import Array, device_of, namespace_of
+from gpu_dtree.data import frames
+from gpu_dtree.data.distinct import factorize
+from gpu_dtree.data.matrices import as_array
+from gpu_dtree.data.table import Targets
+from gpu_dtree.data.vectors import NUMBER_TYPES, Vector, read_vector
+from gpu_dtree.data.weights import beside, check_weights
+
+Classes: TypeAlias = list[np.ndarray]
+"""The sorted labels of each output; empty for regression."""
+
+CLASSIFICATION_CRITERIA = ("gini", "entropy", "log_loss")
+LARGEST_TARGET = 1e150
+"""Squares of targets, and sums of those, must stay finite."""
+
+
+def read_targets(y: Any, n_rows: int, criterion: str, sample_weight: Any = None) -> tuple[Targets, Classes]:
+    """Labels or numbers, as `criterion` calls for. Foreign tensors have been through `backends.adopt`."""
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None.")
+    weights = read_weights(sample_weight, n_rows)
+    with device_of(y):
+        outputs = _read_outputs(y, "y", n_rows)
+        if criterion in CLASSIFICATION_CRITERIA:
+            classes, codes = zip(*(_labels(vector, name, y) for name, vector in outputs), strict=True)
+            return Targets(_side_by_side(codes), tuple(map(len, classes)), weights), list(classes)
+        columns = [_values(vector, name, criterion, weights) for name, vector in outputs]
+        return Targets(_side_by_side(columns), (), weights), []
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    """One float64 weight a row, from a vector or a single number."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, NUMBER_TYPES):
+        sample_weight = np.full(n_rows, sample_weight)
+    with device_of(sample_weight):
+        (name, vector), *others = _read_outputs(sample_weight, "sample_weight", n_rows)
+        if others:
+            raise ValueError(f"sample_weight has {1 + len(others)} columns. Give one weight for each row.")
+        return check_weights(_numbers(vector, name), "sample_weight")
+
+
+def _read_outputs(data: Any, argument: str, n_rows: int) -> list[tuple[str, Vector]]:
+    """Each column of `data`, with what to call it in an error."""
+    if sparse.issparse(data) or frames.is_lazy(data):
+        raise ValueError(f"{argument} is sparse or lazy, which is not supported. Pass a dense array.")
+    if (labels := frames.column_labels(data)) is not None:
+        names = [f"column {label!r} of {argument}" for label in labels]
+        vectors = list(map(frames.read_series, frames.frame_series(data), names))
+    elif frames.is_series(data):
+        names, vectors = [argument], [frames.read_series(data, argument)]
+    else:
+        array = as_array(data, argument)
+        if array.ndim not in (1, 2):
+            raise ValueError(f"{argument} has shape {array.shape}. Give it one entry for each row of X.")
+        columns = [array] if array.ndim == 1 else [array[:, index] for index in range(array.shape[1])]
+        names = (
+            [argument] if len(columns) == 1 else [f"column {i} of {argument}" for i in range(len(columns))]
+        )
+        vectors = list(map(read_vector, columns, names))
+    length = len(vectors[0].values) if vectors else 0
+    if length != n_rows:
+        raise ValueError(
+            f"X and {argument} have inconsistent numbers of samples: {n_rows} and {length}. "
+            f"Give {argument} one entry for each row of X."
+        )
+    return list(zip(names, vectors, strict=True))
+
+
+def _side_by_side(columns: Any) -> Array:
+    return columns[0][:, None] if len(columns) == 1 else namespace_of(columns[0]).stack(columns, axis=1)
+
+
+def _labels(vector: Vector, subject: str, y: Any) -> tuple[np.ndarray, Array]:
+    cannot_be_missing = (
+        vector.categories is None and vector.masked is None and vector.values.dtype.kind in "biu"
+    )
+    if not cannot_be_missing and bool(vector.missing().any()):
+        _refuse_missing(subject)
+    classes, codes = factorize(vector.values)
+    if vector.categories is not None:
+        classes, codes = _sorted_categories([vector.categories[code] for code in classes], codes, subject)
+        if classes.dtype == object and isinstance(y, np.ndarray | list | tuple):
+            classes = classes.astype(y.dtype) if isinstance(y, np.ndarray) else np.array(classes.tolist())
+    if classes.dtype.kind == "f":
+        if np.isinf(classes).any():
+            raise ValueError(f"Input {subject} contains infinity. Drop those rows, or give them a label.")
+        if (fractions := classes[classes != np.floor(classes)]).size:
+            raise ValueError(
+                f"Unknown label type: continuous. A classifier needs classes, but {subject} holds values "
+                f"such as {fractions[0]}. Use a regressor, or convert the labels to integers or text."
+            )
+    return classes, codes
+
+
+def _sorted_categories(labels: list[Any], codes: np.ndarray, subject: str) -> tuple[np.ndarray, np.ndarray]:
+    numbers = all(isinstance(label, NUMBER_TYPES) for label in labels)
+    try:
+        classes, rank = np.unique(
+            np.array(labels) if numbers else np.fromiter(labels, object), return_inverse=True
+        )
+    except TypeError:
+        raise ValueError(f"Input {subject} mixes text and numbers. Convert the labels to one type.") from None
+    return classes, rank.astype(np.int32)[codes]
+
+
+def _numbers(vector: Vector, subject: str) -> Array:
+    """float64, with NaN for what is missing."""
+    numeric = vector if vector.categories is None else vector.parsed()
+    if numeric is None or numeric.kind not in ("numeric", "boolean"):
+        found = "text" if numeric is None else f"{numeric.kind} values"
+        raise ValueError(f"Input {subject} must hold numbers, but holds {found}. Convert it to numbers.")
+    values = numeric.values.astype(np.float64, copy=False)
+    return values if numeric.masked is None else np.where(numeric.masked, np.nan, values)
+
+
+def _values(vector: Vector, subject: str, criterion: str, weights: Array | None) -> Array:
+    values = _numbers(vector, subject)
+    low, high = float(values.min()), float(values.max())
+    if math.isnan(low) or math.isnan(high):
+        _refuse_missing(subject)
+    if max(-low, high) >= LARGEST_TARGET:
+        raise ValueError(
+            f"Input {subject} contains infinity or a value of {LARGEST_TARGET:g} or more in size. "
+            "Drop those rows, or rescale the target."
+        )
+    if criterion == "poisson":
+        _check_counts(values, low, subject, weights)
+    return values
+
+
+def _check_counts(values: Array, low: float, subject: str, weights: Array | None) -> None:
+    cure = "which criterion='poisson' does not allow. Use criterion='squared_error'."
+    if low < 0:
+        raise ValueError(f"Some values of {subject} are negative, {cure}")
+    positive = values > 0
+    if weights is not None:
+        positive, weighted = beside(positive, weights)
+        with device_of(positive):
+            positive = positive & (weighted > 0)
+    with device_of(positive):
+        if not bool(positive.any()):
+            raise ValueError(f"Every value of {subject} that has any weight is zero, {cure}")
+
+
+def _refuse_missing(subject: str) -> NoReturn:
+    raise ValueError(
+        f"Input {subject} contains NaN or another missing value. Drop the rows that have no target."
+    )

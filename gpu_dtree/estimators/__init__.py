@@ -1,0 +1,1 @@
+"""The scikit-learn estimators: parameters and validation, with the algorithm left to `growth`."""

@@ -1,0 +1,50 @@
+"""A fit with its input read and its parameters resolved: all that one process needs to grow trees."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from gpu_dtree.backends import select_backend
+from gpu_dtree.data.table import Table, Targets
+from gpu_dtree.growth.settings import Bootstrap, Settings
+from gpu_dtree.growth.trees import grow_trees
+from gpu_dtree.model.tree import Tree
+
+
+@dataclass(frozen=True)
+class Job:
+    table: Table
+    targets: Targets
+    settings: Settings
+    device: str
+    verbose: bool = False
+    bootstrap: Bootstrap | None = None
+    n_threads: int = 1
+
+    def grow(self, seeds: Sequence[int | None]) -> tuple[list[Tree], str]:
+        """One tree for each seed, and the name of the device that grew them."""
+        backend = select_backend(self.device, self.table, len(seeds))
+        with self.progress_bar(len(seeds)) as progress:
+            trees = grow_trees(
+                backend,
+                self.table,
+                self.targets,
+                self.settings,
+                seeds,
+                self.bootstrap,
+                self.n_threads,
+                progress,
+            )
+        return trees, backend.name
+
+    @contextmanager
+    def progress_bar(self, n_trees: int) -> Iterator[Callable[[int], None] | None]:
+        """If verbose, a function to tell how many more rows have reached a leaf."""
+        if not self.verbose:
+            yield None
+            return
+        from tqdm.auto import tqdm
+
+        title = "Growing a tree" if n_trees == 1 else f"Growing {n_trees} trees"
+        with tqdm(desc=title, total=n_trees * self.table.n_rows, unit="row", unit_scale=True) as bar:
+            yield bar.update
