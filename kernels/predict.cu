@@ -27,11 +27,11 @@ constexpr u32 MISSING_GOES_RIGHT = 1u << 31;
 constexpr u32 NOMINAL = 1u << 30;
 constexpr u32 FEATURE_BITS = NOMINAL - 1;
 
-// All that a step needs, in one 16-byte load.
+// All that a step needs, in one 16-byte load. The compiler splits the load if the fields differ in size.
 struct alignas(16) Node {
-  u64 cut;      // the threshold's bits; if NOMINAL, the start (high half) and stop of its levels
-  u32 left;     // within the tree; the right child is next. 0 for a leaf, since a root is no child
-  u32 feature;  // with the flags above
+  u32 cut_low, cut_high;  // the threshold's bits; if NOMINAL, the start and stop of its levels
+  u32 left;               // within the tree; the right child is next. 0 for a leaf: a root is no child
+  u32 feature;            // with the flags above
 };
 
 struct Forest {
@@ -77,16 +77,17 @@ KERNEL pack_nodes(Forest forest) {
   const TreeArrays& tree = tree_of(forest, position);
   const i64 id = position - tree.first_node;
 
-  Node node = {0, 0, 0};
+  Node node = {0, 0, 0, 0};
   if (tree.children_left[id] >= 0) {
     const double threshold = tree.threshold[id];
-    node.cut = (u64)__double_as_longlong(threshold);
+    const u64 bits = (u64)__double_as_longlong(threshold);
+    node.cut_low = (u32)bits;
+    node.cut_high = (u32)(bits >> 32);
     node.left = (u32)tree.children_left[id];
     node.feature = (u32)tree.feature[id] | (tree.missing_go_to_left[id] ? 0u : MISSING_GOES_RIGHT);
     if (threshold != threshold) {
-      const i64 start = first_at_least(tree.level_node, 0, tree.n_levels, id);
-      const i64 stop = first_at_least(tree.level_node, start, tree.n_levels, id + 1);
-      node.cut = (u64)start << 32 | (u64)stop;
+      node.cut_low = (u32)first_at_least(tree.level_node, 0, tree.n_levels, id);
+      node.cut_high = (u32)first_at_least(tree.level_node, node.cut_low, tree.n_levels, id + 1);
       node.feature |= NOMINAL;
     }
   }
@@ -102,12 +103,12 @@ __device__ inline bool is_infinite(double cell) {
 __device__ inline bool goes_right(const Node& node, double x, const TreeArrays& tree) {
   const bool missing_right = (node.feature & MISSING_GOES_RIGHT) != 0;
   if (!(node.feature & NOMINAL)) {
-    const double threshold = __longlong_as_double((i64)node.cut);
+    const double threshold = __longlong_as_double((i64)((u64)node.cut_high << 32 | node.cut_low));
     return missing_right ? !(x <= threshold) : x > threshold;  // NaN fails both comparisons
   }
   if (!(x >= 0 && x < 1e18)) return missing_right;
-  const i64 code = (i64)x, stop = (i64)(node.cut & 0xffffffffu);
-  const i64 level = first_at_least(tree.level_code, (i64)(node.cut >> 32), stop, code);
+  const i64 code = (i64)x, stop = node.cut_high;
+  const i64 level = first_at_least(tree.level_code, node.cut_low, stop, code);
   return level < stop && tree.level_code[level] == code ? !tree.level_goes_left[level] : missing_right;
 }
 
@@ -156,7 +157,7 @@ struct Flight {
 #pragma unroll
     for (int k = 0; k < TREES_IN_FLIGHT; ++k) {
       root[k] = forest.nodes + (counted[k] ? forest.trees[first_tree + k].first_node : 0);
-      node[k] = counted[k] ? *root[k] : Node{0, 0, 0};
+      node[k] = counted[k] ? *root[k] : Node{0, 0, 0, 0};
     }
     for (bool moved = true; moved;) {
       moved = false;
@@ -181,7 +182,7 @@ struct Flight {
     for (int k = 0; k < TREES_IN_FLIGHT; ++k)
       value[k] = counted[k] ? forest.trees[first_tree + k].value + (i64)id[k] * forest.width : nullptr;
     for (i64 item = 0; item < forest.width; ++item) {
-      double sum = first_tree ? sums[item * stride] : 0.0;
+      double sum = first_tree ? sums[item * stride] : -0.0;  // -0.0 + x is x, to the bit
 #pragma unroll
       for (int k = 0; k < TREES_IN_FLIGHT; ++k)
         if (counted[k]) sum += value[k][item];

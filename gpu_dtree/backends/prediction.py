@@ -68,8 +68,11 @@ class BlockPredictor(ABC):
 
     def _means(self, table: Table, votes: Array | None, rows: slice, cells: Array) -> Array:
         sums, counts = self._sums(table, cells, None if votes is None else votes[rows])
-        with np.errstate(invalid="ignore"):
-            sums /= self.n_trees if counts is None else counts[:, None, None]
+        if counts is not None:
+            with np.errstate(invalid="ignore"):
+                sums /= counts[:, None, None]
+        elif self.n_trees > 1:
+            sums /= self.n_trees
         return sums
 
     def _best_class(self, table: Table, rows: slice, cells: Array) -> Array:

@@ -11,7 +11,6 @@ from gpu_dtree.model.tree import LEAF, Tree
 
 def decision_path(tree: Tree, leaves: np.ndarray) -> Any:
     """A (rows, nodes) CSR matrix with a 1 at each node from the root to the row's leaf."""
-    # Siblings are neighbours and levels are in order, so a climb needs only each node's parent.
     cuts = np.flatnonzero(tree.children_left != LEAF)
     parent = np.zeros(tree.node_count, np.int64)
     parent[tree.children_left[cuts]] = parent[tree.children_right[cuts]] = cuts

@@ -11,7 +11,7 @@ from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.data.table import Table
 from gpu_dtree.model.tree import LEAF, Tree
 
-LANES = 1 << 14
+LANES = 1 << 15
 """Enough to hide the cost of a NumPy call, and few enough to stay in cache."""
 BLOCK_BYTES = 1 << 24
 """The most that a block's cells and answers may take."""
@@ -37,8 +37,7 @@ class CpuPredictor(BlockPredictor):
         result: np.ndarray = np.empty(shape, dtype)
 
         def fill(rows: slice) -> None:
-            block = table.block(rows)
-            result[rows] = answer(rows, to_host(block))
+            result[rows] = answer(rows, to_host(table.block(rows)))
 
         row_bytes = table.n_columns * table.values.dtype.itemsize + 8 * row_items
         share = max(-(-table.n_rows // n_threads), LANES // self.n_trees)
@@ -57,16 +56,16 @@ class CpuPredictor(BlockPredictor):
         return np.concatenate([leaves for _, leaves in self._walks(table, cells)]).T
 
     def _sums(self, table: Table, cells: Array, votes: Array | None) -> tuple[Array, Array | None]:
-        sums = np.zeros((len(cells), *self.value_shape))
+        sums: Array = None
         counts = None if votes is None else np.zeros(len(cells))
         for trees, leaves in self._walks(table, cells):
             for tree, leaf in enumerate(leaves, trees.start):
                 values = self._values[tree].take(leaf, axis=0)
                 if votes is not None:
                     counted = votes[:, tree // 8] >> tree % 8 & 1
-                    values *= counted[:, None, None]
+                    values[counted == 0] = -0.0  # adding it changes nothing, not even a zero's sign
                     counts += counted
-                sums += values
+                sums = np.add(sums, values, out=sums) if tree else values
         return sums, counts
 
     def _walks(self, table: Table, cells: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:

@@ -20,7 +20,7 @@ from gpu_dtree.arrays import Array, on_device, spans
 from gpu_dtree.data.table import Table
 
 CHUNK_BYTES = 32 << 20
-PIECE_BYTES = 2 << 20
+PIECE_BYTES = 4 << 20
 """What one thread copies at a time. An array of no more than this needs no threads and no ring."""
 BUFFERS = 3
 THREADS = min(12, os.cpu_count() or 1)
@@ -34,7 +34,12 @@ def synchronize() -> None:
 
 def view_foreign(array: Any, by_dlpack: bool) -> Array:
     """Another library's GPU array as a CuPy array on the same memory."""
-    return cp.from_dlpack(array) if by_dlpack else cp.asarray(array)
+    if by_dlpack:
+        return cp.from_dlpack(array)
+    address = array.__cuda_array_interface__["data"][0]
+    # `asarray` would copy it to the current GPU. An empty array has no address.
+    with cp.cuda.Device(cp.cuda.runtime.pointerGetAttributes(address).device if address else None):
+        return cp.asarray(array)
 
 
 def to_current_gpu(array: Array) -> Array:
@@ -110,6 +115,7 @@ def _pinned_chunks(source: Any, order: Order) -> Iterator[tuple[slice, np.ndarra
     dtype = source.dtype.newbyteorder("=")
     buffers = [_pinned(step * math.prod(row_shape), dtype) for _ in range(min(BUFFERS, len(ranges)))]
     filling: deque[tuple[slice, np.ndarray, np.ndarray, list[Future[None]]]] = deque()
+    draining: deque[tuple[Any, np.ndarray]] = deque()
 
     def start_next(buffer: np.ndarray) -> None:
         rows = ranges.popleft()
@@ -126,9 +132,12 @@ def _pinned_chunks(source: Any, order: Order) -> Iterator[tuple[slice, np.ndarra
                 rows, buffer, chunk, copies = filling.popleft()
                 _finish(copies)
                 yield rows, chunk
-                if ranges:
-                    stream.synchronize()  # the other buffers go on filling meanwhile
-                    start_next(buffer)
+                # Wait for the chunk before this one, so that the GPU always has a copy queued.
+                draining.append((stream.record(), buffer))
+                if ranges and len(draining) > 1:
+                    drained, spare = draining.popleft()
+                    drained.synchronize()
+                    start_next(spare)
     finally:
         stream.synchronize()  # the buffers go back to the pool, so the GPU must be done with them
 
