@@ -12,6 +12,7 @@ def pyplot() -> Any:
         import matplotlib.pyplot as plt
     except ImportError as error:
         raise ImportError(
-            "Plots need matplotlib. Install it with `pip install matplotlib`, or as gpu_dtree's extra `plot`."
+            "Plots need matplotlib. Run `pip install matplotlib`, or install gpu_dtree's extra `plot`.",
+            name="matplotlib",
         ) from error
     return plt

@@ -145,7 +145,7 @@ def _place_rows(cards: dict[int, _Card], shown: Outline) -> float:
 
 
 def _colours(shown: Outline, by_class: bool) -> np.ndarray:
-    """An RGB row for each entry, from the first output: a hue a class, deeper if purer or if the mean is higher."""
+    """An RGB row an entry, from the first output: a hue a class, deeper with purity or with the mean."""
     palette = np.array(pyplot().get_cmap("tab10").colors)
     values = shown.tree.value[[entry.node for entry in shown.entries], 0]
     if by_class:
