@@ -1,0 +1,1 @@
+"""The `gpu-dtree` command. Each subcommand is the `run` function of the module of its name."""

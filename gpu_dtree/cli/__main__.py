@@ -1,0 +1,5 @@
+"""`python -m gpu_dtree.cli`."""
+
+from gpu_dtree.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,132 @@
+"""The subcommands and their options. Nothing here imports a third-party library."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+DEFAULT_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="gpu-dtree", description="Exact decision trees and forests on an NVIDIA GPU.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary, add_options in (
+        ("demo", "train a tree on built-in data", _add_demo),
+        ("info", "say which device would be used, and why", lambda command: None),
+        ("fit", "train a tree or a forest on a CSV or Parquet file", _add_fit),
+        ("predict", "write a model's predictions for the rows of a file", _add_predict),
+        ("show", "print or draw a saved model", _add_show),
+        ("splits", "rank the columns of a file by their best cut", _add_splits),
+    ):
+        add_options(commands.add_parser(name, help=summary, description=summary))
+    return parser
+
+
+def _add_demo(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--rows", type=_at_least(10), metavar="N", help="default: sized to the device")
+    _add_device(command)
+
+
+def _add_fit(command: argparse.ArgumentParser) -> None:
+    _add_training_file(command)
+    command.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL", help="file to save")
+    score = command.add_mutually_exclusive_group().add_argument
+    score("--no-score", action="store_true", help="skip the held-out score")
+    score("--full-score", action="store_true", help="score a model of 80%% of the rows, however many")
+
+    model = command.add_argument_group("the model (names and defaults are scikit-learn's)").add_argument
+    model("--forest", action="store_true", help="a random forest, not a single tree")
+    model("--n-estimators", "--trees", type=_at_least(1), metavar="N", help="trees in the forest (100)")
+    model("--max-depth", type=_at_least(1), metavar="N", help="default: no limit")
+    model("--max-leaf-nodes", type=_at_least(2), metavar="N", help="grow best first, to this many leaves")
+    model("--min-samples-split", type=_at_least(2), metavar="N", help="fewest rows in a node that is cut")
+    model("--min-impurity-decrease", type=float, metavar="X", help="least weighted gain of a cut")
+    model("--max-features", type=_max_features, metavar="N", help="a count, a fraction, sqrt or log2")
+    model("--max-bins", type=_at_least(2), metavar="N", help="cut only between this many quantile groups")
+    model("--ccp-alpha", type=float, metavar="X", help="strength of cost-complexity pruning")
+    model("--class-weight", choices=["balanced"], help="give every class the same total weight")
+    model("--seed", type=_at_least(0), metavar="N", help="seeds the model and the held-out rows")
+
+
+def _add_predict(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", type=Path, metavar="MODEL", help="a saved model")
+    _add_file(command)
+    add("-o", "--output", type=Path, required=True, metavar="OUT", help="a .csv or .parquet file to write")
+    add("--probabilities", action="store_true", help="add a column for each class")
+    add("--keep", action="append", default=[], metavar="COLUMN", help="copy this column to the output")
+    _add_device(command)
+
+
+def _add_show(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", type=Path, metavar="MODEL", help="a saved model")
+    add("--max-depth", type=_at_least(1), default=3, metavar="N", help="levels to show (3)")
+    add("--tree", type=_at_least(0), default=0, metavar="I", help="which tree of a forest (0)")
+    add("--plot", type=Path, metavar="OUT.png", help="also draw the tree, as PNG, SVG or PDF")
+
+
+def _add_splits(command: argparse.ArgumentParser) -> None:
+    _add_training_file(command)
+    add = command.add_argument
+    add("--plot", type=Path, metavar="OUT.png", help="draw every cut of one column, as PNG, SVG or PDF")
+    add("--column", metavar="COLUMN", help="the column to draw (default: the best that has an order)")
+
+
+def _add_training_file(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("-t", "--target", required=True, metavar="COLUMN", help="the column to predict")
+    add("--task", choices=["classification", "regression"], help="default: chosen from the target")
+    add("--criterion", choices=["gini", "entropy", "squared_error", "poisson"], help="the impurity")
+    add("--min-samples-leaf", type=_at_least(1), metavar="N", help="fewest rows on each side of a cut")
+    _add_device(command)
+    reading = _add_file(command).add_argument
+    for flag, summary in (
+        ("--ignore", "leave this column out"),
+        ("--categorical", "read this column as unordered levels"),
+        ("--numeric", "read this column as numbers"),
+    ):
+        reading(flag, action="append", default=[], metavar="COLUMN", help=f"{summary} (repeatable)")
+
+
+def _add_file(command: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    command.add_argument("file", type=Path, metavar="FILE", help="a CSV file with a header, or Parquet")
+    group = command.add_argument_group("reading the file")
+    add = group.add_argument
+    add("--separator", metavar="C", help=r"what stands between cells, such as ';' or '\t'")
+    add("--encoding", choices=["utf-8", "utf-16", "latin-1"], default="utf-8", help="default: utf-8")
+    add("--decimal", choices=["point", "comma"], help="read 1,234.5 (point) or 1.234,5 (comma)")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    add(
+        "--missing",
+        action="append",
+        metavar="TEXT",
+        help=f"text that marks a missing value (repeatable; replaces {' '.join(DEFAULT_MISSING)})",
+    )
+    return group
+
+
+def _add_device(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least {least}")
+        return int(text)
+
+    return whole_number
+
+
+def _max_features(text: str) -> str | int | float:
+    try:
+        return text if text in ("sqrt", "log2") else int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count, a fraction, sqrt or log2") from None

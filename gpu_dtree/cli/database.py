@@ -1,0 +1,26 @@
+"""DuckDB, confined to the file that the user named."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import duckdb
+
+
+@contextmanager
+def connect() -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection that loads no extension, so it reaches no network, and that raises `ValueError`.
+
+    Paths and users' text reach it as parameters or as Arrow data, never as part of a statement.
+    """
+    config = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
+    try:
+        with duckdb.connect(config={**config, "temp_directory": ""}) as connection:
+            connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            yield connection
+    except (duckdb.Error, RuntimeError) as error:
+        if isinstance(error, duckdb.InterruptException) or isinstance(error.__cause__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        # What follows the cause is advice about DuckDB's own options.
+        cause = re.split(r"Possible (?:[Ss]olution|fixes)|The search space|\nLINE ", str(error))[0]
+        raise ValueError(re.sub(r"^[\w ]*? Error: |Original Line: .*", "", cause).strip()) from error

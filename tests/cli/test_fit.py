@@ -1,0 +1,88 @@
+import re
+
+import numpy as np
+import pytest
+
+from gpu_dtree import DecisionTreeClassifier, RandomForestRegressor, load
+
+
+def as_csv(X, y):
+    header = ",".join(f"c{i}" for i in range(X.shape[1]))
+    return f"{header},y\n" + "".join(
+        ",".join(map(str, [*row, label])) + "\n" for row, label in zip(X, y, strict=True)
+    )
+
+
+@pytest.fixture
+def noise():
+    generator = np.random.default_rng(0)
+    return generator.normal(size=(500, 3)), generator.integers(2, size=500)
+
+
+def accuracy(output):
+    return float(re.search(r"accuracy ([\d.]+)%", output)[1])
+
+
+def test_the_report(shell):
+    output = shell.fit("age,town,y\n1,Oslo,a\n2,Rome,b\n,Oslo,a\n4,Rome,\n5,Rome,NA\n", "--device", "cpu")
+    assert "age   numeric, 1 missing" in output
+    assert "town  nominal, 2 levels ('Oslo', 'Rome')" in output
+    assert "y; 2 rows had none" in output
+    assert "classification into 2: 'a', 'b'" in output
+    assert "fitted on 3 rows" in output
+    assert re.search(r"Time: +[\d.]+ s on cpu", output)
+    assert "no score" in output
+
+
+def test_the_saved_tree_is_the_librarys_tree_of_all_rows(shell, noise):
+    shell.fit(as_csv(*noise), "--max-depth", 5, "--criterion", "entropy", "--min-samples-leaf", 3)
+    expected = DecisionTreeClassifier(max_depth=5, criterion="entropy", min_samples_leaf=3).fit(*noise).tree_
+    saved = load("model").tree_
+    assert saved.n_node_samples[0] == 500
+    np.testing.assert_array_equal(saved.threshold, expected.threshold)
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize(("options", "seed"), [([], 0), (["--seed", 7], 7)])
+def test_the_saved_forest_is_the_librarys(shell, noise, options, seed):
+    X, _ = noise
+    y = X[:, 0] * 2
+    output = shell.fit(as_csv(X, y), "--forest", "--trees", 3, "--max-features", 2, *options)
+    expected = RandomForestRegressor(3, max_features=2, random_state=seed).fit(X, y)
+    np.testing.assert_array_equal(load("model").predict(X), expected.predict(X))
+    assert float(re.search(r"R2 ([\d.]+)", output)[1]) > 0.9
+
+
+def test_the_score_is_on_unseen_rows(shell, noise):
+    """A full tree knows its training rows by heart, and can only guess at other noise."""
+    X, y = noise
+    assert 35 < accuracy(shell.fit(as_csv(X, y))) < 65
+    ordered = X[np.argsort(X[:, 0])]
+    assert accuracy(shell.fit(as_csv(ordered, ordered[:, 0] > 0.9))) > 97
+
+
+def test_how_many_rows_the_score_trains_on(shell, noise, monkeypatch):
+    monkeypatch.setattr("gpu_dtree.cli.fit.QUICK_SCORE_ROWS", 150)
+    assert "on 100 rows, by a second model fitted on 150 " in shell.fit(as_csv(*noise))
+    assert "fitted on 400 " in shell.fit(as_csv(*noise), "--full-score")
+    assert "Held out" not in shell.fit(as_csv(*noise), "--no-score")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--trees", 5], "--forest"),
+        (["--criterion", "poisson"], "gini or entropy"),
+        (["--task", "regression"], "'a' is not a number"),
+        (["--ignore", "z"], "no column 'z'"),
+        (["--device", "tpu"], "device must be"),
+        (["--ccp-alpha", -1], "ccp_alpha"),
+    ],
+)
+def test_options_that_do_not_apply(shell, options, cause):
+    shell.write("an older model", "model")
+    assert cause in shell.fit_error("x,y\n1,a\n2,b\n", *options)
+
+
+def test_infinity_is_refused_by_column(shell):
+    assert "'speed'" in shell.fit_error("speed,y\n1,a\ninf,b\n")
