@@ -1,10 +1,10 @@
 """Fixtures that choose where a test runs. A test that uses none sees the machine as it is."""
 
 import importlib
-from importlib.util import find_spec
 
 import pytest
 
+from gpu_dtree.backends import gpu_status
 from tests.emulator import installed
 
 REAL_GPU = pytest.StashKey[bool]()
@@ -20,13 +20,9 @@ def pytest_addoption(parser):
     )
 
 
-def _gpu_works():
-    return bool(find_spec("cupy")) and importlib.import_module("gpu_dtree.backends").gpu_status().usable
-
-
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a real GPU")
-    config.stash[REAL_GPU] = not config.getoption("--emulate") and _gpu_works()
+    config.stash[REAL_GPU] = not config.getoption("--emulate") and gpu_status().usable
 
 
 def pytest_runtest_setup(item):

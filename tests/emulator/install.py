@@ -1,5 +1,6 @@
 """Putting the stand-in where `import cupy` finds it, and taking it away again."""
 
+import gc
 import sys
 from contextlib import contextmanager
 
@@ -25,16 +26,6 @@ def _swap_modules():
             backends.cuda = _absent["gpu_dtree.backends.cuda"]
     _absent.clear()
     _absent.update(present)
-    _forget_probes()
-
-
-def _forget_probes():
-    """Clear what backend selection has cached about the machine."""
-    for name, module in list(sys.modules.items()):
-        if name.startswith("gpu_dtree.backends") and not name.startswith("gpu_dtree.backends.cuda"):
-            for value in list(getattr(module, "__dict__", {}).values()):
-                if hasattr(value, "cache_clear"):
-                    value.cache_clear()
 
 
 @contextmanager
@@ -44,10 +35,14 @@ def installed():
         yield controls
         return
     build.scheduler()
+    if cupy.cuda.memory._live:
+        gc.collect()  # or an earlier test's garbage could vanish while this one watches the pool
     controls.__init__()
     cupy.cuda.device._reset()
     cupy.get_default_memory_pool()._reset()
     _swap_modules()
+    if probe := sys.modules.get("gpu_dtree.backends.cuda.probe"):
+        probe._working.clear()
     try:
         yield controls
     finally:

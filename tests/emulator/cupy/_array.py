@@ -10,10 +10,16 @@ from numpy.lib.array_utils import byte_bounds
 from tests.emulator import cupy
 from tests.emulator.controls import DeviceFault, controls
 
-from .cuda import device, memory, pinned_memory, stream
+from .cuda import device, memory, nvrtc, pinned_memory, stream
 
 SCALARS = (int, float, complex, np.generic)
 DLPACK_CUDA = 2
+
+
+def count_operation():
+    """CuPy compiles its own kernels too."""
+    nvrtc.getVersion()
+    controls.operations += 1
 
 
 def checked_dtype(dtype):
@@ -129,7 +135,7 @@ def operation(function):
     @wraps(function)
     def run(*arguments, **options):
         out = options.pop("out", None) if takes_out else None
-        controls.operations += 1
+        count_operation()
         with np.errstate(all="ignore"):
             return result(function(*arguments, **options), out)
 
@@ -171,7 +177,7 @@ def gather(host, key):
 
 def scatter(array, key, values, update):
     """`update(host, index, values)`, last item first: a GPU keeps no order among repeated indices."""
-    controls.operations += 1
+    count_operation()
     host = on_current_device(array, writing=True)
     places = gather(np.arange(host.size).reshape(host.shape), _index(key)[0])
     if not isinstance(values, ndarray):
@@ -183,7 +189,8 @@ def scatter(array, key, values, update):
         update(host, np.unravel_index(places.ravel()[::-1], host.shape), values)
 
 
-def _unchanged(source, snapshot):
+def _unchanged(source, snapshot, buffer):
+    """`buffer` is here to be kept alive."""
     if source.tobytes() != snapshot:
         raise DeviceFault("pinned memory was overwritten before anything waited for the copy from it")
 
@@ -243,20 +250,20 @@ class ndarray:
         host = self._host.reshape(*shape, order=order)
         if allocation_of(host):
             return view_of(host)
-        controls.operations += 1
+        count_operation()
         on_current_device(self)
         return stored(host, order)
 
     def ravel(self, order="C"):
-        """Unlike NumPy's, the result may be a strided view."""
-        return self.reshape(-1, order=layout_of(self._host, order))
+        layout = layout_of(self._host, order)
+        return (self if self._host.flags[layout] else self.copy(layout)).reshape(-1, order=layout)
 
     def flatten(self, order="C"):
         return self.copy(layout_of(self._host, order)).ravel(order)
 
     def copy(self, order="C"):
         """The copy is on the current device, wherever this array is."""
-        controls.operations += 1
+        count_operation()
         with self.device:
             on_current_device(self)
         return stored(self._host, layout_of(self._host, order))
@@ -265,13 +272,13 @@ class ndarray:
         fits = order not in "CF" or self._host.flags[order]
         if not copy and fits and np.dtype(dtype) == self.dtype:
             return self
-        controls.operations += 1
+        count_operation()
         return stored(converted(on_current_device(self), dtype), layout_of(self._host, order))
 
     def fill(self, value):
         if np.ndim(value._host if isinstance(value, ndarray) else value):
             raise ValueError(f"non-scalar {type(value).__module__}.ndarray cannot be used for fill")
-        controls.operations += 1
+        count_operation()
         value = on_current_device(value) if isinstance(value, ndarray) else value
         on_current_device(self, writing=True).fill(value)
 
@@ -287,7 +294,7 @@ class ndarray:
         key, has_arrays = _index(key)
         if not has_arrays:
             return view_of(self._host[key])
-        controls.operations += 1
+        count_operation()
         return stored(gather(on_current_device(self), key))
 
     def __setitem__(self, key, values):
@@ -301,7 +308,7 @@ class ndarray:
         alike = (target.shape, target.strides, target.dtype) == (values.shape, values.strides, values.dtype)
         if alike and target.flags.c_contiguous and 0 < abs(target.data.ptr - values.data.ptr) < target.nbytes:
             raise DeviceFault("CuPy copies these overlapping ranges with memcpy, whose result is undefined")
-        controls.operations += 1
+        count_operation()
         result(np.broadcast_to(on_current_device(values), target.shape), target)
 
     def __len__(self):
@@ -323,7 +330,7 @@ class ndarray:
         values = self._host.copy()
         out.ravel("K").view(np.uint8).fill(controls.poison)
         queue.when_finished(lambda: np.copyto(out, values))
-        if blocking or not pinned_memory._is_pinned(out):
+        if blocking or not pinned_memory._holder_of(out):
             cupy.cuda.stream._finish(queue.clock)
         return out
 
@@ -335,9 +342,9 @@ class ndarray:
             queue = queue_work(writes=[self], on=stream)
         controls.bytes_to_device += self.nbytes
         self._host[...] = arr
-        if pinned_memory._is_pinned(arr) and arr.flags[layout_of(self._host, "A")]:
+        if (buffer := pinned_memory._holder_of(arr)) and arr.flags[layout_of(self._host, "A")]:
             snapshot = arr.tobytes()
-            queue.when_finished(lambda: _unchanged(arr, snapshot))
+            queue.when_finished(lambda: _unchanged(arr, snapshot, buffer))
 
     def _check_host_side(self, host):
         if not isinstance(host, np.ndarray):

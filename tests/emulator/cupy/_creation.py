@@ -3,7 +3,6 @@
 import numpy as np
 
 from tests.emulator.controls import DeviceFault as _DeviceFault
-from tests.emulator.controls import controls as _controls
 
 from . import _array
 from ._array import ndarray
@@ -36,7 +35,7 @@ def array(obj, dtype=None, copy=True, order="K", subok=False, ndmin=0, *, blocki
         local = obj if obj.device.id == _device.get_device_id() else obj.copy("K")
         new = local.astype(obj.dtype if dtype is None else dtype, order or "K", copy=bool(copy))
     elif _holds_device_arrays(obj):
-        _controls.operations += 1
+        _array.count_operation()
         new = _array.stored(np.array(_nested(obj), dtype))
     else:
         host = np.asarray(obj, dtype)
@@ -140,7 +139,7 @@ def copyto(dst, src, casting="same_kind", where=None):
         if src.size != 1:
             raise ValueError("non-scalar numpy.ndarray cannot be used for copyto")
         src = src.ravel()[0]
-    _controls.operations += 1
+    _array.count_operation()
     values = _array.operand(src)
     if isinstance(values, np.ndarray) and np.can_cast(values.dtype, dst.dtype, casting):
         values = _array.converted(values, dst.dtype)

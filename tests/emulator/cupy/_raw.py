@@ -10,6 +10,7 @@ from tests.emulator.controls import DeviceFault, controls
 from ._array import ndarray
 from .cuda import compiler, device, driver, memory, nvrtc, stream
 
+INVALID_VALUE, NOT_FOUND = 1, 500
 MOST_BLOCKS = 2**31 - 1
 MOST_THREADS = 1024
 MOST_ARGUMENT_BYTES = 4096
@@ -24,7 +25,7 @@ def _kernel(code, options, injected, name):
     except build.CompileError as error:
         raise compiler.CompileException(str(error)) from None
     except ValueError:
-        raise driver.CUDADriverError(f"CUDA_ERROR_NOT_FOUND: named symbol not found: {name}") from None
+        raise driver.CUDADriverError(NOT_FOUND) from None
 
 
 def _bytes(argument):
@@ -69,7 +70,7 @@ class RawKernel:
         arguments = list(map(_bytes, args))
         fits = 0 < grid[0] <= MOST_BLOCKS and 0 < block[0] <= MOST_THREADS
         if not fits or sum(map(len, arguments)) > MOST_ARGUMENT_BYTES:
-            raise driver.CUDADriverError("CUDA_ERROR_INVALID_VALUE: invalid argument")
+            raise driver.CUDADriverError(INVALID_VALUE)
         if self._device not in (None, device.get_device_id()):
             raise DeviceFault(
                 f"{self.name} was loaded on device {self._device}, which is not the current one"

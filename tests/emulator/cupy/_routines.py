@@ -8,8 +8,6 @@ import builtins as _builtins
 
 import numpy as np
 
-from tests.emulator.controls import controls as _controls
-
 from . import _array
 from ._array import flushed as _flushed
 from ._array import on_current_device as _read
@@ -128,7 +126,7 @@ def _sorted_order(host, axis, kind, bytes_an_item):
 
 
 def _sort_in_place(host, axis, kind):
-    _controls.operations += 1
+    _array.count_operation()
     host[...] = np.take_along_axis(host, _sorted_order(host, axis, kind, host.itemsize), axis)
 
 
@@ -140,7 +138,7 @@ def sort(a, axis=-1, kind=None):
 
 
 def argsort(a, axis=-1, kind=None):
-    _controls.operations += 1
+    _array.count_operation()
     host = _read(a)
     order = _array.ndarray(host.size if axis is None else host.shape, np.intp)
     return _array.result(_sorted_order(host, axis, kind, 2 * host.itemsize + 8), order)
@@ -198,7 +196,7 @@ nonzero, flatnonzero, argwhere = map(_sized_by_the_data, (np.nonzero, np.flatnon
 def where(condition, x=None, y=None):
     if x is None and y is None:
         return nonzero(condition)
-    _controls.operations += 1
+    _array.count_operation()
     choices = _operand(x), _operand(y)
     dtype = np.result_type(*choices)
     return _array.result(np.where(_read(condition), *(np.asarray(choice, dtype) for choice in choices)))
@@ -214,7 +212,7 @@ def _indices(indices):
 
 
 def take(a, indices, axis=None, out=None):
-    _controls.operations += 1
+    _array.count_operation()
     host = _read(a).ravel() if axis is None else _read(a)
     if out is not None and out.dtype != host.dtype:
         raise TypeError("Output dtype mismatch")

@@ -3,9 +3,18 @@
 import numpy as np
 
 from tests.emulator import cupy
-from tests.emulator.controls import controls
 
-from ._array import flushed, gather, ndarray, on_current_device, operand, operation, result, scatter
+from ._array import (
+    count_operation,
+    flushed,
+    gather,
+    ndarray,
+    on_current_device,
+    operand,
+    operation,
+    result,
+    scatter,
+)
 
 NAMES = """
     abs absolute add arctan arctan2 bitwise_and bitwise_count bitwise_not bitwise_or bitwise_xor cbrt ceil
@@ -34,7 +43,7 @@ class ufunc:
             *arguments, out = arguments
         if len(arguments) != self.nin:
             raise TypeError(f"Wrong number of arguments for {self.__name__!r}")
-        controls.operations += 1
+        count_operation()
         options = {} if out is None else {"out": np.empty_like(on_current_device(out, writing=True))}
         with np.errstate(all="ignore"):
             inputs = (flushed(operand(value)) for value in arguments)

@@ -7,9 +7,27 @@ from .pinned_memory import PinnedMemoryPointer, PinnedMemoryPool, alloc_pinned_m
 from .stream import Event, Stream, get_current_stream
 
 __all__ = [
-    *("compiler", "device", "driver", "memory", "nvrtc", "pinned_memory", "runtime", "stream"),
-    *("Device", "Event", "MemoryPointer", "MemoryPool", "PinnedMemoryPointer", "PinnedMemoryPool", "Stream"),
-    *("UnownedMemory", "alloc", "alloc_pinned_memory", "get_current_stream", "get_device_id", "is_available"),
+    "Device",
+    "Event",
+    "MemoryPointer",
+    "MemoryPool",
+    "PinnedMemoryPointer",
+    "PinnedMemoryPool",
+    "Stream",
+    "UnownedMemory",
+    "alloc",
+    "alloc_pinned_memory",
+    "compiler",
+    "device",
+    "driver",
+    "get_current_stream",
+    "get_device_id",
+    "is_available",
+    "memory",
+    "nvrtc",
+    "pinned_memory",
+    "runtime",
+    "stream",
 ]
 
 

@@ -18,6 +18,8 @@ _thread = _ThreadState()
 
 def _reset():
     _thread.__init__()
+    for queue in _stream._queues.values():
+        queue.finished = queue.clock[queue]
     _stream._queues.clear()
 
 

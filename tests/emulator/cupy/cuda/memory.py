@@ -1,11 +1,13 @@
 """Device memory: host memory that is aligned, poisoned and accounted for as CuPy's pool would."""
 
+import ctypes as _ctypes
 import threading as _threading
 import weakref as _weakref
 from collections import Counter as _Counter
 
 import numpy as _np
 
+from tests.emulator import cupy as _cupy
 from tests.emulator.controls import DeviceFault as _DeviceFault
 from tests.emulator.controls import controls as _controls
 
@@ -133,6 +135,11 @@ class MemoryPointer:
     @property
     def device(self):
         return _device.Device(self.device_id)
+
+    def copy_from_host_async(self, mem, size, stream=None):
+        if size:
+            source = _np.frombuffer((_ctypes.c_char * size).from_address(mem), _np.uint8)
+            _cupy.ndarray(size, _np.uint8, self).set(source, stream)
 
 
 def alloc(size):

@@ -35,5 +35,8 @@ def alloc_pinned_memory(size):
     return _pool.malloc(size)
 
 
-def _is_pinned(array):
-    return any(first <= array.ctypes.data < stop for first, stop in list(_live))
+def _holder_of(array):
+    """The pinned buffer that a NumPy array lies in, if it does."""
+    return next(
+        (buffer for (first, stop), buffer in _live.copy().items() if first <= array.ctypes.data < stop), None
+    )

@@ -8,8 +8,8 @@ is_hip = False
 
 class CUDARuntimeError(RuntimeError):
     def __init__(self, status):
-        names = {100: "cudaErrorNoDevice: no CUDA-capable device is detected"}
-        super().__init__(names.get(status, "cudaErrorInvalidDevice: invalid device ordinal"))
+        names = {2: "MemoryAllocation", 35: "InsufficientDriver", 100: "NoDevice", 101: "InvalidDevice"}
+        super().__init__(f"cudaError{names.get(status, 'Unknown')}")
         self.status = status
 
 
@@ -43,6 +43,15 @@ def setDevice(device):
 
 def deviceSynchronize():
     _device.Device().synchronize()
+
+
+class PointerAttributes:
+    def __init__(self, device):
+        self.device = device
+
+
+def pointerGetAttributes(ptr):
+    return PointerAttributes(_memory._allocation_at(ptr).device_id)
 
 
 def memGetInfo():

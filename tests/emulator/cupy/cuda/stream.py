@@ -45,13 +45,14 @@ class _Queue:
             for writing, spans in ((False, reads), (True, writes)):
                 for memory, first, stop in spans:
                     self._check(memory, first, stop, writing)
-                    memory._uses[self, first, stop, writing] = step
+                    memory._uses.setdefault(self, {})[first, stop, writing] = step
 
     def _check(self, memory, first, stop, writing):
-        for (other, start, end, wrote), step in memory._uses.items():
-            unordered = other is not self and step > max(other.finished, self.clock.get(other, 0))
-            if unordered and (wrote or writing) and start < stop and first < end:
-                raise _DeviceFault("two streams use the same memory, and neither waits for the other")
+        for other in memory._uses.keys() - {self}:
+            awaited = max(other.finished, self.clock.get(other, 0))
+            for (start, end, wrote), step in memory._uses[other].items():
+                if step > awaited and (wrote or writing) and start < stop and first < end:
+                    raise _DeviceFault("two streams use the same memory, and neither waits for the other")
 
     def when_finished(self, action):
         with _lock:
