@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 
 from gpu_dtree.arrays import to_host
 from gpu_dtree.backends import profile, select_backend
+from gpu_dtree.model.tree import Tree
 from tests.backends.made_up_trees import means_of, random_tree, stump, table_of
 
 MB = 1 << 20
@@ -92,3 +93,49 @@ def test_a_profile_adds_up_only_the_stages_inside_it(device, monkeypatch):
         pass
     assert seconds_by_stage == {"sort": 1, "score": 2}
     assert next(ticks) == 6
+
+
+@pytest.mark.parametrize("device_name", ["auto", "cuda", "cuda:0", "cpu"])
+def test_input_on_a_second_gpu_gets_its_answer_there(emulator, cuda, device_name):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(50, 6))
+    trees = [random_tree(rng, X[:, ::2])]
+    with cuda.cuda.Device(1):
+        table = table_of(cuda.asarray(X)[:, ::2])
+    backend = select_backend(device_name, table)
+    means = backend.predictor(trees).mean_value(table)
+    assert backend.name == {"auto": "cuda:1", "cuda": "cuda:1"}.get(device_name, device_name)
+    assert (means.device.id, cuda.cuda.runtime.getDevice()) == (1, 0)
+    assert_array_equal(to_host(means), means_of(trees, X[:, ::2]))
+
+
+@pytest.mark.parametrize("place", ["host", "device"])
+def test_prediction_survives_a_failure_of_each_allocation(emulator, cuda, pool, monkeypatch, place):
+    monkeypatch.setattr("gpu_dtree.backends.cuda.transfer.CHUNK_BYTES", 400)
+    monkeypatch.setattr("gpu_dtree.backends.cuda.transfer.PIECE_BYTES", 200)
+    X = np.linspace(0, 1, 120)[:, None]
+    backend, table = backend_for("cuda"), table_of(X if place == "host" else cuda.asarray(X))
+    predictor = backend.predictor([stump(0.5)])
+
+    def predict():
+        return to_host(predictor.mean_value(table, use=lambda tree: cuda.ones(120, bool))).ravel().tolist()
+
+    before = pool.used_bytes()
+    emulator.reset_counters()
+    predict()
+    for failing in range(1, emulator.allocations + 1):
+        emulator.reset_counters()
+        emulator.fail_allocation = failing
+        with pytest.raises(MemoryError, match="Too little memory on cuda:0") as kept:
+            predict()
+        assert pool.used_bytes() == before, kept.traceback
+    emulator.fail_allocation = None
+    assert predict() == [1] * 60 + [2] * 60
+
+
+def test_a_forest_on_the_device_is_packed_in_one_launch_without_a_download(emulator, cuda):
+    arrays = {name: cuda.asarray(array) for name, array in stump({0: True, 1: False}).arrays.items()}
+    backend = backend_for("cuda")
+    emulator.reset_counters()
+    backend.predictor([Tree(arrays, 1, (1,)) for _ in range(50)])
+    assert (emulator.launches, emulator.operations, emulator.bytes_to_host) == (1, 0, 0)

@@ -69,3 +69,11 @@ def test_a_device_tensor_without_cupy_says_what_is_missing(monkeypatch):
     monkeypatch.setattr("gpu_dtree.backends.driver.driver_version", lambda: (12, 6))
     with pytest.raises(RuntimeError, match=r"on a GPU.*needs CuPy.*cuda12"):
         adopt(type("Tensor", (), {"__dlpack_device__": lambda self: (2, 0)})())
+
+
+@pytest.mark.parametrize("wrap", [ByDlpack, ByInterface])
+def test_a_tensor_on_a_second_gpu_stays_there(emulator, cuda, wrap):
+    with cuda.cuda.Device(1):
+        array = cuda.arange(4)
+    adopted = adopt(wrap(array))
+    assert (adopted.device.id, adopted.data.ptr) == (1, array.data.ptr)

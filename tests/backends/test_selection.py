@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 import warnings
@@ -6,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gpu_dtree import DecisionTreeRegressor
 from gpu_dtree.backends import driver, gpu_status, select_backend, selection
 from tests.backends.made_up_trees import table_of
 
+ROOT = Path(__file__).parents[2]
 TINY = table_of(np.zeros((150, 4)))
 LARGE = table_of(np.broadcast_to(0.0, (1_000_000, 28)))
 
@@ -140,5 +143,21 @@ from tests.backends.made_up_trees import np, table_of
 driver.driver_version = lambda: (13, 0)
 print(select_backend("auto", table_of(np.zeros((150, 4)))).name)
 """
-    output = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[2], text=True)
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
     assert output.strip() == "cpu"
+
+
+def test_a_model_that_used_the_gpu_loads_without_cupy(cuda):
+    X = cuda.asarray(np.arange(8.0)[:, None])
+    model = DecisionTreeRegressor(device="cpu").fit(X, np.arange(8.0)).set_params(device="cuda")
+    assert model.predict(X).tolist() == list(range(8))
+    script = """
+import pickle, sys, pytest
+sys.modules["cupy"] = None
+model = pickle.load(sys.stdin.buffer)
+with pytest.raises(RuntimeError, match='Or set device="cpu"'):
+    model.predict([[3.0]])
+print(model.set_params(device="auto").predict([[3.0]] * 20_000).mean())
+"""
+    output = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps(model), cwd=ROOT)
+    assert float(output) == 3

@@ -74,7 +74,7 @@ def device_blocks(table: Table) -> Iterator[tuple[slice, Array]]:
     landing = cp.empty(_chunk_rows(values) * table.n_columns, values.dtype)
     for rows, pinned in _pinned_chunks(values, order):
         block = landing[: pinned.size].reshape(pinned.shape, order=order)
-        block.data.copy_from_host_async(pinned.ctypes.data, pinned.nbytes)
+        block.set(pinned)
         yield rows, block
 
 
@@ -85,7 +85,7 @@ def upload(array: np.ndarray) -> Array:
     result = cp.empty(array.shape, array.dtype.newbyteorder("="))
     source, target = (array.ravel(), result.ravel()) if array.flags.c_contiguous else (array, result)
     for rows, pinned in _pinned_chunks(source, "C"):
-        target[rows].data.copy_from_host_async(pinned.ctypes.data, pinned.nbytes)
+        target[rows].set(pinned)
     return result
 
 
@@ -109,6 +109,7 @@ def _pinned_chunks(source: Any, order: Order) -> Iterator[tuple[slice, np.ndarra
     """Ranges of `source`'s first axis, each copied to pinned memory.
 
     The caller queues its read of a chunk on the current stream before it asks for the next.
+    `cupy.ndarray.set` does that, and does not wait.
     """
     step, row_shape = _chunk_rows(source), source.shape[1:]
     ranges = deque(spans(source.shape[0], step))
