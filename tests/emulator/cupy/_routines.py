@@ -51,7 +51,7 @@ def _finding(twin):
 
 sum, prod, mean, nansum, nanmean = map(_adding, (np.sum, np.prod, np.mean, np.nansum, np.nanmean))
 var, std = map(_spread, (np.var, np.std))
-max, min, all, any, ptp, median = map(_choosing, (np.max, np.min, np.all, np.any, np.ptp, np.median))
+max, min, all, any, ptp = map(_choosing, (np.max, np.min, np.all, np.any, np.ptp))
 amax, amin, nanmax, nanmin = map(_choosing, (np.max, np.min, np.nanmax, np.nanmin))
 argmax, argmin, nanargmax, nanargmin = map(_finding, (np.argmax, np.argmin, np.nanargmax, np.nanargmin))
 
@@ -90,7 +90,12 @@ def bincount(x, weights=None, minlength=None):
 @_operation
 def quantile(a, q, axis=None, *, method="linear", keepdims=False):
     q = _read(q) if isinstance(q, _array.ndarray) else q
-    return np.quantile(sort(a, axis)._host, q, axis, method=method, keepdims=keepdims)
+    sort(a, axis)
+    return np.quantile(_flushed(a._host), q, axis, method=method, keepdims=keepdims)
+
+
+def median(a, axis=None, *, keepdims=False):
+    return quantile(a, 0.5, axis, keepdims=keepdims)
 
 
 @_operation
