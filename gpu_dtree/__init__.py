@@ -9,6 +9,10 @@ if TYPE_CHECKING:
     from gpu_dtree.estimators.storage import load as load
     from gpu_dtree.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
     from gpu_dtree.estimators.tree import DecisionTreeRegressor as DecisionTreeRegressor
+    from gpu_dtree.splitter import Splitter as Splitter
+    from gpu_dtree.splitter import impurity as impurity
+    from gpu_dtree.splitter import information_gain as information_gain
+    from gpu_dtree.splitter import split_curve as split_curve
 
 __version__ = "0.1.0"
 
@@ -18,6 +22,10 @@ _HOMES = {
     "RandomForestClassifier": "estimators.forest",
     "RandomForestRegressor": "estimators.forest",
     "load": "estimators.storage",
+    "Splitter": "splitter",
+    "impurity": "splitter",
+    "information_gain": "splitter",
+    "split_curve": "splitter",
 }
 """The module of each public name. It is imported on first use, so that the command line starts at once."""
 

@@ -1,0 +1,209 @@
+"""A split curve as four panels over the threshold. However long the column, few points are drawn."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gpu_dtree.arrays import namespace_of, spans, to_host
+from gpu_dtree.data.schema import Column
+from gpu_dtree.explain.labels import _zone, level_label, printable, threshold_label
+from gpu_dtree.explain.pyplot import PLAIN_TEXT, pyplot
+from gpu_dtree.growth.sweep import Side, Sweep, class_counts, sides
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_POINTS, _BARS, _TICKS, _CLASSES, _MARKED_CUTS, _LETTERS = 500, 60, 40, 6, 60, 24
+_TAIL = 0.002
+"""The share of the rows at each end that may lie off the axis, if showing them would squeeze the rest."""
+_INK, _GREY = "#1c2127", "#aab2ba"
+_SIDES = ("left", "solid"), ("right", "dashed")
+_MEASURES = {"gini": "Gini", "entropy": "entropy, bits", "squared_error": "variance", "poisson": "Poisson"}
+_DAY = 86_400e6
+_DURATION_UNITS = ("days", _DAY), ("hours", 3_600e6), ("minutes", 60e6), ("seconds", 1e6), ("microseconds", 0)
+
+
+class _Scale(NamedTuple):
+    """From a column's numbers to places on the axis."""
+
+    unit: float = 1.0
+    origin: float = 0.0
+    label: str = ""
+
+    def __call__(self, values: Any) -> Any:
+        return values / self.unit + self.origin
+
+
+class _Class(NamedTuple):
+    index: int
+    label: str
+    colour: Any
+
+
+def plot_curve(
+    sweep: Sweep, criterion: str, classes: np.ndarray | None, n_left_out: int, figure: "Figure | None"
+) -> "Figure":
+    """Draw on `figure`, or on a new one."""
+    if figure is None:
+        figure = pyplot().figure(figsize=(8, 9), layout="constrained")
+    panels = counts, values, impurities, gains = figure.subplots(4, sharex=True)
+    ordered, threshold, gain = map(to_host, (sweep.values, sweep.threshold, sweep.gain))
+    best = gain.argmax(keepdims=True) if len(gain) else np.empty(0, np.int64)
+    edges = _bar_edges(ordered, threshold[best], is_categorical=bool(sweep.column.levels))
+    scale, drawn = _set_scale(gains, sweep.column, edges), _thin(threshold, gain, edges)
+    both = sides(sweep.line, sweep.n_left.take(namespace_of(sweep.n_left).asarray(drawn)))
+    places = scale(threshold[drawn])
+    style: dict[str, Any] = {"linewidth": 1.3, "marker": "." if len(drawn) <= _MARKED_CUTS else None}
+
+    borders = np.append(ordered.searchsorted(edges[:-1]), ordered.searchsorted(edges[-1], side="right"))
+    shown = _draw_counts(counts, sweep, classes, borders, scale(edges))
+    _draw_values(values, places, both, shown, style)
+    for side, (name, dashes) in zip(both, _SIDES, strict=True):
+        impurities.plot(places, to_host(side.impurity), color=_INK, linestyle=dashes, label=name, **style)
+    _legend(impurities, impurities.lines, [name for name, _ in _SIDES])
+    gains.plot(places, gain[drawn], color=_INK, **style)
+    impurities.set_ylabel(f"impurity ({_MEASURES[criterion]})")
+    gains.set(ylabel="gain", ylim=(0, None), xlim=scale(edges[[0, -1]]))
+    for panel in panels:
+        panel.spines[["top", "right"]].set_visible(False)
+        for place in scale(threshold[best]):
+            panel.axvline(place, color="tab:red", linewidth=0.9, zorder=1.5)
+
+    notes = (n_left_out, "missing or of no weight"), (len(ordered) - borders[-1] + borders[0], "off the axis")
+    rows = f"{len(ordered):,} rows" + "".join(f", {count:,} {why}" for count, why in notes if count)
+    name = _short(printable(sweep.column.name), 2 * _LETTERS)
+    gains.set_xlabel(name + scale.label, **PLAIN_TEXT)
+    verdict = f"{name} has no cut"
+    for cut in best:
+        verdict = f"Best cut: {name} {_condition(sweep, ordered, threshold[cut])}, gain {gain[cut]:.4g}"
+    counts.set_title(f"{verdict}\n{rows}", loc="left", size=10, wrap=True, **PLAIN_TEXT)
+    return figure
+
+
+def _bar_edges(ordered: np.ndarray, wanted: np.ndarray, is_categorical: bool) -> np.ndarray:
+    """Equal bars that cover `wanted` and all but the far tails. Whole numbers get whole widths."""
+    low, high, tail = ordered[0], ordered[-1], int(_TAIL * len(ordered))
+    inner = np.append(ordered[[tail, -1 - tail]], wanted)
+    half_span = inner.max() / 2 - inner.min() / 2  # halves, lest a difference overflow
+    if not is_categorical and 0 < half_span < (high / 2 - low / 2) / 3:
+        low, high = max(low, inner.min() - half_span / 10), min(high, inner.max() + half_span / 10)
+    sample = ordered[:: max(1, len(ordered) // 1000)]
+    if (sample == np.floor(sample)).all() and max(-low, high) < 2.0**50:
+        low, high = np.floor(low), np.ceil(high)
+        width = np.ceil((high - low + 1) / _BARS)
+        return low - 0.5 + width * np.arange(np.ceil((high - low + 1) / width) + 1)
+    if low == high:
+        low, high = low - abs(low) / 100, high + abs(high) / 100
+    return np.maximum.accumulate(np.linspace(low / 2, high / 2, _BARS + 1) * 2)
+
+
+def _thin(threshold: np.ndarray, gain: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The cuts to draw: in each narrow strip of the axis, the first and those of most and least gain."""
+    borders = threshold.searchsorted(np.linspace(edges[0] / 2, edges[-1] / 2, _POINTS + 1) * 2)
+    picked = [
+        first + offset
+        for first, stop in pairwise(borders)
+        if first < stop
+        for offset in (0, gain[first:stop].argmax(), gain[first:stop].argmin())
+    ]
+    return np.unique(np.array(picked, np.int64))
+
+
+def _set_scale(axes: "Axes", column: Column, edges: np.ndarray) -> _Scale:
+    from matplotlib import dates
+
+    if column.levels:
+        first, last = (
+            int(np.clip(round(end), 0, len(column.levels) - 1)) for end in edges[[0, -1]] + [0.4, -0.6]
+        )
+        ticks = [span.start + first for span in spans(last - first + 1, -(-(last - first + 1) // _TICKS))]
+        names = [_short(level_label(column.levels[tick]), _LETTERS) for tick in ticks]
+        upright = len(names) * (2 + max(map(len, names))) > 80
+        axes.set_xticks(ticks, names, rotation=90 * upright, size=8, **PLAIN_TEXT)
+        return _Scale(label=" (levels in the order of the search)" if column.kind == "nominal" else "")
+    if column.kind == "datetime" and -719_000 * _DAY < edges[0] < edges[-1] < 2_932_000 * _DAY:
+        zone = _zone(column.time_zone)  # the bounds above keep to Python's calendar
+        locator = dates.AutoDateLocator(tz=zone)
+        axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, tz=zone))
+        return _Scale(_DAY, dates.date2num(np.datetime64(0, "us")), f" ({zone})" if column.time_zone else "")
+    if column.kind == "duration":
+        name, unit = next(each for each in _DURATION_UNITS if 2 * each[1] <= edges[-1] - edges[0])
+        return _Scale(unit or 1.0, label=f" ({name})")
+    if column.kind == "boolean":
+        axes.set_xticks([0, 1], ["False", "True"])
+    size = abs(edges).max()
+    if not 1e-250 < size < 1e250:  # matplotlib's own arithmetic needs room
+        unit = 1e-250 if size < 1 else 1e250
+        return _Scale(unit, label=f" (units of {unit:g})")
+    return _Scale(label=" (microseconds after 1970)" if column.kind == "datetime" else "")
+
+
+def _draw_counts(
+    axes: "Axes", sweep: Sweep, classes: np.ndarray | None, borders: np.ndarray, edges: np.ndarray
+) -> list[_Class]:
+    """The histogram, stacked by class. Returns the commonest classes, which got colours of their own."""
+    axes.set_ylabel("rows")
+    if classes is None:
+        axes.stairs(np.diff(borders), edges, fill=True, color=_GREY)
+        return []
+    by_bar = class_counts(sweep.line._replace(mass=None), namespace_of(sweep.n_left).asarray(borders))
+    counts = np.concatenate([to_host(part) for _, part in by_bar])
+    common = np.sort(np.argsort(-counts.sum(axis=0), kind="stable")[:_CLASSES]).tolist()
+    palette = [f"tab:{name}" for name in ("blue", "orange", "green", "purple", "brown", "cyan")]
+    shown = [_Class(c, _short(level_label(classes[c]), _LETTERS), palette[i]) for i, c in enumerate(common)]
+    layers = [(counts[:, each.index], each.label, each.colour) for each in shown]
+    if len(classes) > len(shown):
+        layers.append(
+            (np.delete(counts, common, axis=1).sum(axis=1), f"{len(classes) - len(shown):,} more", _GREY)
+        )
+    top = np.zeros(len(counts))
+    for heights, _, colour in layers:
+        axes.stairs(top + heights, edges, baseline=top, fill=True, color=colour, alpha=0.8)
+        top = top + heights
+    _legend(axes, axes.patches, [label for _, label, _ in layers])
+    return shown
+
+
+def _draw_values(
+    axes: "Axes", places: np.ndarray, both: tuple[Side, Side], shown: list[_Class], style: dict[str, Any]
+) -> None:
+    shown = shown[1:] if len(shown) == 2 else shown  # one share is the other's mirror image
+    for side, (_, dashes) in zip(both, _SIDES, strict=True):
+        value = to_host(side.value)
+        for heights, colour in [(value[:, each.index], each.colour) for each in shown] or [(value, _INK)]:
+            axes.plot(places, heights, color=colour, linestyle=dashes, **style)
+    label = f"share of {shown[0].label}" if len(shown) == 1 else "class shares" if shown else "mean of y"
+    axes.set_ylabel(label, **PLAIN_TEXT)
+    colour = shown[0].colour if len(shown) == 1 else _INK
+    keys = [pyplot().Line2D([], [], color=colour, linestyle=dashes) for _, dashes in _SIDES]
+    _legend(axes, keys, [name for name, _ in _SIDES])
+
+
+def _legend(axes: "Axes", keys: Any, labels: list[str]) -> None:
+    legend = axes.legend(
+        list(keys), labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8
+    )
+    for text in legend.get_texts():
+        text.set(**PLAIN_TEXT)
+
+
+def _condition(sweep: Sweep, ordered: np.ndarray, threshold: float) -> str:
+    """The cut in words, with no more digits than it takes to divide these rows in the same way."""
+    column = sweep.column
+    if column.kind == "nominal":
+        left = column.levels[: int(threshold) + 1]
+        names = [_short(level_label(level), _LETTERS) for level in left[:3]]
+        return f"in {{{', '.join(names)}{f', ... {len(left) - 3:,} more' if len(left) > 3 else ''}}}"
+    if column.kind == "boolean":
+        return "is False"
+    n_left = ordered.searchsorted(threshold, side="right")
+    digits = next(
+        d for d in range(4, 18) if ordered[n_left - 1] <= float(f"{threshold:.{d}g}") < ordered[n_left]
+    )
+    return f"<= {_short(threshold_label(column, float(threshold), digits), 2 * _LETTERS)}"
+
+
+def _short(text: str, letters: int) -> str:
+    return text if len(text) <= letters else text[: letters - 1] + "\N{HORIZONTAL ELLIPSIS}"

@@ -1,0 +1,111 @@
+"""Checks on the arguments that the estimators do not have, and the way back to the caller's device."""
+
+import math
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpu_dtree.arrays import Array, device_of, namespace_of, on_device, to_host
+from gpu_dtree.backends import adopt
+from gpu_dtree.data import frames
+from gpu_dtree.data.encoding import describe, encode, stack
+from gpu_dtree.data.features import read_table
+from gpu_dtree.data.matrices import as_array
+from gpu_dtree.data.table import Table, Targets
+from gpu_dtree.data.targets import Classes, read_targets
+from gpu_dtree.growth.job import check_limits
+from gpu_dtree.growth.settings import CriterionName, Settings
+
+SPARE_NODES = 1 << 20
+"""Node numbers stay below this or below the number of rows, whichever is more."""
+
+_CRITERIA: dict[str, CriterionName] = {
+    "gini": "gini",
+    "entropy": "entropy",
+    "log_loss": "entropy",
+    "squared_error": "squared_error",
+    "poisson": "poisson",
+}
+
+
+class Home:
+    """Where results go: to the GPU that held the input, if one did."""
+
+    def __init__(self, given: Any) -> None:
+        with device_of(given):
+            self._sample = namespace_of(given).empty(1)
+
+    def receive(self, array: Array) -> Array:
+        if not on_device(self._sample):
+            return to_host(array)
+        with device_of(self._sample):
+            return namespace_of(self._sample).asarray(array)
+
+
+def read_settings(criterion: Any, min_samples_leaf: Any = 1, n_rows: int = 1) -> Settings:
+    if not isinstance(criterion, str) or criterion not in _CRITERIA:
+        raise ValueError(f"criterion must be one of {', '.join(map(repr, _CRITERIA))}, not {criterion!r}.")
+    if not isinstance(min_samples_leaf, Integral) or min_samples_leaf < 1:
+        raise ValueError(f"min_samples_leaf must be a whole number of at least 1, not {min_samples_leaf!r}.")
+    return Settings(_CRITERIA[criterion], min_samples_leaf=min(int(min_samples_leaf), n_rows))
+
+
+def bits_per_unit(base: Any) -> float:
+    if not isinstance(base, Real) or not 1 < float(base) < math.inf:
+        raise ValueError(f"base must be a number above 1, such as 2, math.e or 10, not {base!r}.")
+    return math.log2(base)
+
+
+def read_columns(X: Any, categorical_features: Any = "from_dtype") -> Table:
+    """A table as the estimators take it, or a vector as a table of one column."""
+    if frames.is_series(X):
+        name = getattr(X, "name", None)
+        vector = frames.read_series(X, "x")
+        if not len(vector.values):
+            raise ValueError("x has no rows. Pass at least one.")
+        column = describe(vector, "x" if name is None or name == "" else str(name))
+        return Table(stack([encode(vector, column)]), (column,))
+    if not (sparse.issparse(X) or frames.is_lazy(X) or frames.column_labels(X) is not None):
+        X = as_array(X, "X")
+        if X.ndim == 1:
+            table = read_table(X[:, None], categorical_features)
+            return replace(table, schema=(replace(table.schema[0], name="x"),))
+    return read_table(X, categorical_features)
+
+
+def read_y(
+    y: Any, table: Table, settings: Settings, sample_weight: Any = None, one_output: bool = False
+) -> tuple[Targets, Classes]:
+    check_limits(table)
+    targets, classes = read_targets(adopt(y), table.n_rows, settings.criterion, adopt(sample_weight))
+    n_outputs = targets.values.shape[1]
+    if one_output and n_outputs > 1:
+        raise ValueError(f"y has {n_outputs} columns, but this takes one. Call it once for each.")
+    check_limits(table, n_outputs)
+    return targets, classes
+
+
+def read_nodes(node_of_row: Any, n_rows: int) -> tuple[Array, int]:
+    """The node of each row, and how many nodes that makes."""
+    nodes = as_array(adopt(node_of_row), "node_of_row")
+    if nodes.shape != (n_rows,):
+        raise ValueError(f"node_of_row has shape {nodes.shape}. Give it one entry for each of {n_rows} rows.")
+    if nodes.dtype.kind not in "iub" or np.ma.is_masked(nodes):
+        raise ValueError(
+            f"node_of_row must hold integers with none missing, but its type is {nodes.dtype}. "
+            "Convert it, with -1 for the rows to leave out."
+        )
+    with device_of(nodes):
+        least, greatest, limit = int(nodes.min()), int(nodes.max()), max(n_rows, SPARE_NODES)
+        if least < -1:
+            raise ValueError(f"node_of_row holds {least}. Number the nodes from 0; -1 leaves a row out.")
+        if greatest >= limit:
+            raise ValueError(
+                f"node_of_row holds {greatest:,}, but the result has an entry for every number up to the "
+                f"greatest, which must stay below {limit:,}. Renumber the nodes, as with "
+                "unique(..., return_inverse=True)."
+            )
+        return namespace_of(nodes).asarray(nodes, dtype=np.int32), greatest + 1

@@ -1,0 +1,54 @@
+"""Impurities and best cuts, straight from their definitions."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.special import xlogy
+
+CRITERIA = ["gini", "entropy", "squared_error", "poisson"]
+
+
+def impurity_of(y, w, criterion):
+    if criterion in ("gini", "entropy"):
+        p = np.array([w[y == label].sum() for label in np.unique(y)]) / w.sum()
+        return 1 - (p**2).sum() if criterion == "gini" else -(p * np.log2(p)).sum()
+    mean = np.average(y, weights=w)
+    if criterion == "squared_error":
+        return np.average((y - mean) ** 2, weights=w)
+    return np.average(xlogy(y, y / mean), weights=w) if mean else 0.0
+
+
+def gain_of(left, y, w, criterion):
+    sides = sum(w[side].sum() * impurity_of(y[side], w[side], criterion) for side in (left, ~left))
+    return impurity_of(y, w, criterion) - sides / w.sum()
+
+
+def subsets(levels):
+    """One side of each way to divide the levels in two."""
+    return [each for size in range(1, len(levels)) for each in combinations(levels[1:], size)]
+
+
+def candidates(x, nominal):
+    missing = np.isnan(x)
+    if nominal:
+        x = np.where(missing, -1, x)
+        return [np.isin(x, side) for side in subsets(np.unique(x))]
+    below = [x <= value for value in np.unique(x[~missing])]
+    return below + [left | missing for left in below]
+
+
+def best_gain(x, y, w, criterion, min_leaf=1, nominal=False):
+    """None if the rows are pure or no cut is allowed."""
+    gains = [
+        gain_of(left, y, w, criterion)
+        for left in candidates(x, nominal)
+        if min(left.sum(), (~left).sum()) >= min_leaf
+        and (criterion != "poisson" or (y[left].any() and y[~left].any()))
+    ]
+    return max(gains) if gains and len(np.unique(y)) > 1 else None
+
+
+def make_targets(rng, n_rows, criterion, n_classes=3):
+    if criterion in ("gini", "entropy"):
+        return rng.integers(n_classes, size=n_rows)
+    return rng.poisson(1.5, n_rows).astype(float) if criterion == "poisson" else rng.normal(size=n_rows)

@@ -1,0 +1,200 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from gpu_dtree import DecisionTreeClassifier, DecisionTreeRegressor, Splitter
+from tests.splitter.reference import CRITERIA, best_gain, gain_of, make_targets, subsets
+
+FIELDS = "feature", "threshold", "gain", "n_left", "n_right", "missing_go_to_left"
+
+
+def mixed_table(rng, n_rows):
+    """Continuous, tied with gaps, constant, nominal with gaps."""
+    X = np.column_stack(
+        [rng.normal(size=n_rows), rng.integers(4, size=n_rows), np.ones(n_rows), rng.integers(4, size=n_rows)]
+    )
+    X[rng.random(X.shape) < [0, 0.2, 0, 0.1]] = np.nan
+    return X
+
+
+def goes_left(splits, at, X):
+    x, levels = X[:, splits.feature[at]], splits.left_levels[at]
+    left = x <= splits.threshold[at] if levels is None else np.isin(x, levels)
+    return np.where(np.isnan(x), splits.missing_go_to_left[at], left)
+
+
+def assert_same(found, expected):
+    for name in FIELDS:
+        np.testing.assert_array_equal(getattr(found, name), getattr(expected, name), err_msg=name)
+
+
+@pytest.mark.parametrize("weights", ["none", "whole", "real"])
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_every_node_and_feature_against_brute_force(device, criterion, weights):
+    rng = np.random.default_rng(len(criterion) + len(weights))
+    X, y = mixed_table(rng, 150), make_targets(rng, 150, criterion, n_classes=2 + (weights == "whole"))
+    w = {"none": None, "whole": rng.integers(4, size=150), "real": rng.lognormal(size=150)}[weights]
+    node_of_row = rng.choice([-1, 0, 1, 3, 4, 6], 150, p=[0.1, 0.4, 0.2, 0.1, 0.02, 0.18])
+    y[node_of_row == 3] = 1
+    splitter = Splitter(X, y, criterion, w, device=device, categorical_features=[3])
+    each, best = splitter.best_splits(node_of_row, per_feature=True), splitter.best_splits(node_of_row)
+
+    w = np.ones(150) if w is None else w
+    assert each.feature.shape == (7, 4) and best.feature.shape == (7,)
+    for node, column in np.ndindex(7, 4):
+        rows = (node_of_row == node) & (w > 0)
+        expected = best_gain(X[rows, column], y[rows], w[rows], criterion, nominal=column == 3)
+        if expected is None:
+            assert [getattr(each, name)[node, column] for name in ("feature", *FIELDS[2:])] == [
+                -1,
+                0,
+                0,
+                0,
+                0,
+            ]
+            assert np.isnan(each.threshold[node, column])
+            continue
+        left = goes_left(each, (node, column), X[rows])
+        assert each.feature[node, column] == column
+        assert each.gain[node, column] == pytest.approx(expected, abs=1e-12)
+        assert gain_of(left, y[rows], w[rows], criterion) == pytest.approx(expected, abs=1e-12)
+        assert (each.n_left[node, column], each.n_right[node, column]) == (left.sum(), (~left).sum())
+    assert (best.feature[[2, 3, 5]] == -1).all()
+    np.testing.assert_array_equal(best.gain, each.gain.max(axis=1))
+    for name in (*FIELDS, "left_levels"):
+        np.testing.assert_array_equal(getattr(best, name), getattr(each, name)[np.arange(7), best.feature])
+
+
+@pytest.mark.parametrize(("criterion", "n_outputs"), [*((name, 1) for name in CRITERIA), ("gini", 2)])
+def test_a_node_gets_the_root_cut_of_a_tree_on_its_rows(device, criterion, n_outputs):
+    rng = np.random.default_rng(1)
+    X, node_of_row = mixed_table(rng, 200)[:, :3], rng.integers(3, size=200)
+    y = np.column_stack([make_targets(rng, 200, criterion) for _ in range(n_outputs)])
+    splits = Splitter(X, y, criterion, min_samples_leaf=9, device=device).best_splits(node_of_row)
+    kind = DecisionTreeClassifier if criterion in CRITERIA[:2] else DecisionTreeRegressor
+    for node in range(3):
+        stump = kind(criterion=criterion, max_depth=1, min_samples_leaf=9, device="cpu")
+        tree = stump.fit(X[node_of_row == node], y[node_of_row == node]).tree_
+        for name in "feature", "threshold", "missing_go_to_left":
+            assert getattr(splits, name)[node] == getattr(tree, name)[0]
+        assert [splits.n_left[node], splits.n_right[node]] == list(tree.n_node_samples[1:])
+        after = np.average(tree.impurity[1:], weights=tree.n_node_samples[1:])
+        assert splits.gain[node] == pytest.approx(tree.impurity[0] - after)
+
+
+@pytest.mark.parametrize("criterion", ["entropy", "squared_error"])
+def test_new_targets_hold_for_one_call(device, criterion):
+    rng = np.random.default_rng(2)
+    X, w, node_of_row = mixed_table(rng, 120), rng.integers(3, size=120), rng.integers(4, size=120)
+    old, new = make_targets(rng, 120, criterion, 2), make_targets(rng, 120, criterion, 5)
+    splitter = Splitter(X, old, criterion, w, device=device)
+    for y, given in (old, None), (new, new), (old, None):
+        fresh = Splitter(X, y, criterion, w, device="cpu")
+        assert_same(splitter.best_splits(node_of_row, y=given), fresh.best_splits(node_of_row))
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, lambda X: pd.DataFrame(X, copy=False), sparse.csr_array])
+def test_later_changes_to_the_input_do_not_reach_it(device, wrap):
+    cells, y, w = np.arange(1.0, 7.0)[:, None], np.array([0.0, 0, 0, 0, 1, 1]), np.arange(1.0, 7.0)
+    X = wrap(cells)
+    splitter = Splitter(X, y, "squared_error", w, device=device)
+    before = splitter.best_splits()
+    (X.data if sparse.issparse(X) else cells)[:] = y[:] = w[:] = 99
+    assert before.threshold == [4.5]
+    assert_same(splitter.best_splits(), before)
+    assert_same(splitter.best_splits(y=[0, 0, 0, 0, 1, 1]), before)
+
+
+@pytest.mark.parametrize("on", ["cuda", "cpu"])
+def test_cupy_in_cupy_out(cuda, on):
+    rng = np.random.default_rng(3)
+    X, y, node_of_row = mixed_table(rng, 90), rng.integers(3, size=90), rng.integers(-1, 3, size=90)
+    expected = Splitter(X, y, device="cpu", categorical_features=[3]).best_splits(
+        node_of_row, per_feature=True
+    )
+    X = cuda.asarray(X)
+    splitter = Splitter(X, cuda.asarray(y), device=on, categorical_features=[3])
+    X[:] = 0
+    found = splitter.best_splits(cuda.asarray(node_of_row), per_feature=True)
+    for name in FIELDS:
+        assert isinstance(getattr(found, name), cuda.ndarray)
+        np.testing.assert_array_equal(getattr(found, name).get(), getattr(expected, name))
+    pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame())
+
+
+def test_the_frame_speaks_of_columns_as_they_came(device):
+    X = pd.DataFrame(
+        {
+            "wood": ["oak", "ash", "elm", None],
+            "felled": pd.to_datetime(["2024-01-01", "2024-01-02", "2024-01-04", None]),
+            "grade": pd.Categorical(list("lmhh"), list("lmh"), ordered=True),
+            "same": 1,
+        }
+    )
+    splitter = Splitter(X, ["a", "a", "b", "b"], device=device)
+    splits = splitter.best_splits(per_feature=True)
+    frame = splits.to_frame()
+    assert list(frame["column"]) == list(X) and list(frame["gain"]) == [0.5, 0.5, 0.5, 0]
+    assert list(frame["condition"][:3]) == ["in {ash, oak}", "<= 2024-01-03", "<= m"]
+    assert (splits.left_levels[0, 0], splits.right_levels[0, 0]) == (("ash", "oak"), ("elm",))
+    by_node = splitter.best_splits([1, 1, 1, 1]).to_frame()
+    assert list(by_node["node"]) == [0, 1] and list(by_node["column"].fillna("")) == ["", "wood"]
+
+
+def test_q_nominal_levels_offer_every_division():
+    levels = list("abcde")
+    splitter, found = Splitter(pd.Series(levels), [0, 0, 0, 0, 1], device="cpu"), set()
+    for side in subsets(levels):
+        splits = splitter.best_splits(y=np.isin(levels, side))
+        assert side in (splits.left_levels[0], splits.right_levels[0])
+        found.add(frozenset([splits.left_levels[0], splits.right_levels[0]]))
+    assert len(found) == 2 ** (5 - 1) - 1
+
+
+def test_nodes_without_rows(device):
+    splitter = Splitter([[0], [1], [2]], [0, 1, 1], sample_weight=[1, 1, 0], device=device)
+    assert splitter.best_splits([-1, -1, -1], per_feature=True).to_frame().shape[0] == 0
+    assert list(splitter.best_splits([-1, -1, 1]).feature) == [-1, -1]
+    assert list(splitter.best_splits(np.array([True, True, False])).feature) == [-1, 0]
+    far = splitter.best_splits(np.array([70_000, 70_000, 0], np.uint64))
+    assert len(far) == 70_001 and list(np.flatnonzero(far.feature == 0)) == [70_000]
+
+
+@pytest.mark.parametrize(("weight", "unit"), [(1e-300, 1e-100), (1e300, 1e140)])
+def test_gain_does_not_depend_on_the_scale_of_the_weights(device, weight, unit):
+    X, y, w = [[0], [1], [2]], np.array([0, 0, 2.0]), np.array([0.5, 0.25, 0.75])
+    splits = Splitter(X, y * unit, "squared_error", w * weight, device=device).best_splits()
+    assert splits.gain[0] / unit**2 == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("node_of_row", "message"),
+    [
+        ([0, -2, 0], "holds -2"),
+        ([0, 2**40, 0], "Renumber"),
+        (np.array([0, 2**64 - 1, 0], np.uint64), "Renumber"),
+        ([0, 0], "one entry for each"),
+        ([0.0, 0.5, 1.0], "integers"),
+        (np.ma.array([0, 1, 0], mask=[0, 1, 0]), "none missing"),
+    ],
+)
+def test_bad_nodes_are_refused(node_of_row, message):
+    with pytest.raises(ValueError, match=f"node_of_row.*{message}"):
+        Splitter([[0], [1], [2]], [0, 1, 1]).best_splits(node_of_row)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"criterion": "mse"}, "criterion must be one of"),
+        ({"min_samples_leaf": 0.5}, "min_samples_leaf"),
+        ({"X": [[0], [np.inf]]}, "infinity in column 'x0'"),
+        ({"y": [0, 1, 1]}, "inconsistent"),
+        ({"sample_weight": [1, -1]}, "sample_weight"),
+        ({"device": "tpu"}, "device must be"),
+    ],
+)
+def test_bad_arguments_are_refused(change, message):
+    with pytest.raises(ValueError, match=message):
+        Splitter(**{"X": [[0], [1]], "y": [0, 1]} | change)
