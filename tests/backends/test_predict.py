@@ -33,6 +33,7 @@ def forest_and_rows(seed, n_trees, n_rows=120, n_columns=5, value_shape=(1, 3), 
 @pytest.fixture
 def small_blocks(device, monkeypatch):
     monkeypatch.setattr("gpu_dtree.backends.cpu.predict.LANES", 32)
+    monkeypatch.setattr("gpu_dtree.backends.cpu.predict.TABLE_BYTES", 0)
     if device == "cuda":
         monkeypatch.setattr("gpu_dtree.backends.cuda.predict.BLOCK_BYTES", 1000)
         monkeypatch.setattr("gpu_dtree.backends.cuda.transfer.CHUNK_BYTES", 900)
@@ -48,6 +49,7 @@ def test_forests_match_a_plain_walk_bit_for_bit(device, n_trees, n_columns, valu
     predictor, means = predictor_on(device, trees), means_of(trees, X)
     assert_array_equal(predictor.apply(table_of(X)), leaves_of(trees, X), strict=True)
     assert_array_equal(predictor.mean_value(table_of(X)), means, strict=True)
+    assert predictor.mean_value(table_of(X)).tobytes() == means.tobytes()
     assert_array_equal(predictor.best_class(table_of(X)), means.argmax(axis=2), strict=True)
 
 
@@ -94,7 +96,11 @@ def test_no_precision_is_dropped(device):
 
 
 @pytest.mark.parametrize(("missing_left", "leaf"), [(True, 1), (False, 2)])
-def test_missing_values_and_unseen_levels_take_the_missing_side(device, missing_left, leaf):
+@pytest.mark.parametrize("table_bytes", [0, 10_000])
+def test_missing_values_and_unseen_levels_take_the_missing_side(
+    device, monkeypatch, table_bytes, missing_left, leaf
+):
+    monkeypatch.setattr("gpu_dtree.backends.cpu.predict.TABLE_BYTES", table_bytes)
     assert leaves_for(device, stump(0.0, missing_left), [np.nan, -1, 1]) == [leaf, 1, 2]
     levels = stump({0: True, 2: False, 63: True, 64: False, 5000: True, 5001: False}, missing_left)
     assert leaves_for(device, levels, [0, 2, 63, 64, 5000, 5001]) == [1, 2] * 3

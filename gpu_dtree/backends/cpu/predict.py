@@ -17,6 +17,9 @@ BLOCK_BYTES = 1 << 24
 """The most that a block's cells and answers may take."""
 STEPS_PER_SWEEP = 4
 """Levels between looks for lanes that have arrived."""
+TABLE_BYTES = 1 << 26
+"""The room for looking up nominal levels directly, unless `ALWAYS_TABLED` levels a cut need more."""
+ALWAYS_TABLED = 64
 
 
 class CpuPredictor(BlockPredictor):
@@ -95,11 +98,8 @@ class _Nodes:
         self.left[leaves], self.feature[leaves], self.threshold[leaves] = leaves, 0, np.inf
 
         level_node = joined("level_node") + self.roots.repeat([len(tree.level_node) for tree in trees])
-        unlike_missing = joined("level_goes_left").astype(bool) == self.missing_right[level_node]
-        self.has_nominal = len(level_node) > 0
-        self.exceptions = _LevelSets(
-            len(self.left), level_node[unlike_missing], joined("level_code")[unlike_missing]
-        )
+        levels = level_node, joined("level_code"), joined("level_goes_left") == 0
+        self.nominal = _NominalCuts(self.missing_right, *levels) if len(level_node) else None
 
     def walk(self, trees: slice, cells: np.ndarray, has_missing: bool) -> np.ndarray:
         """The (trees, rows) leaves that the rows of a C-ordered block reach."""
@@ -123,30 +123,38 @@ class _Nodes:
         right = cell > threshold
         if has_missing:
             right |= np.isnan(cell) & self.missing_right.take(node)
-        if self.has_nominal:
+        if self.nominal:
             at = np.flatnonzero(np.isnan(threshold))
-            cut = node.take(at)
-            right[at] = self.missing_right.take(cut) ^ self.exceptions.contain(cut, cell.take(at))
+            right[at] = self.nominal.go_right(node.take(at), cell.take(at))
         return self.left.take(node) + right
 
 
-class _LevelSets:
-    """A set of level codes for each node: the first 64 as a bit mask, the rest as sorted keys."""
+class _NominalCuts:
+    """The side that each level takes at each nominal cut.
 
-    def __init__(self, n_nodes: int, node: np.ndarray, code: np.ndarray) -> None:
-        low = code < 64
-        self.masks = np.zeros(n_nodes if len(node) else 1, np.uint64)
-        np.bitwise_or.at(self.masks, node[low], np.uint64(1) << code[low].astype(np.uint64))
-        self.n_codes = int(code.max(initial=0)) + 1
-        self.keys = node[~low] * self.n_codes + code[~low]
+    Each cut has a row in a table of sides, for codes -1 to `n_tabled`; both ends hold the side of
+    missing values. Higher codes, which only very many levels and cuts leave out, are searched for.
+    """
 
-    def contain(self, node: np.ndarray, cell: np.ndarray) -> np.ndarray:
-        """Whether each cell, a code or NaN, is in its node's set."""
-        known = (cell >= 0) & (cell < np.float64(self.n_codes))
-        code = np.where(known, cell, 0).astype(np.int64)
-        found = (self.masks.take(node, mode="clip") >> code.view(np.uint64) & np.uint64(1)).astype(bool)
+    def __init__(
+        self, missing_right: np.ndarray, node: np.ndarray, code: np.ndarray, right: np.ndarray
+    ) -> None:
+        cuts = node[np.diff(node, prepend=-1) > 0]
+        self.n_codes = int(code.max()) + 1
+        self.n_tabled = min(self.n_codes, max(ALWAYS_TABLED, TABLE_BYTES // len(cuts)))
+        self.sides = missing_right[cuts].repeat(self.n_tabled + 2)
+        self.code_zero = np.zeros(len(missing_right), np.int64)
+        self.code_zero[cuts] = np.arange(1, len(self.sides), self.n_tabled + 2)
+        tabled = code < self.n_tabled
+        self.sides[self.code_zero[node[tabled]] + code[tabled]] = right[tabled]
+        unlike_missing = ~tabled & (right != missing_right[node])
+        self.keys = node[unlike_missing] * self.n_codes + code[unlike_missing]
+
+    def go_right(self, node: np.ndarray, cell: np.ndarray) -> np.ndarray:
+        code = np.fmax(cell, np.float64(-1)).clip(max=self.n_codes).astype(np.int64)  # NaN becomes -1
+        right = self.sides.take(self.code_zero.take(node) + code.clip(max=self.n_tabled))
         if len(self.keys):
-            at = np.flatnonzero(code >= 64)
+            at = np.flatnonzero((code >= self.n_tabled) & (code < self.n_codes))
             key = node.take(at) * self.n_codes + code.take(at)
-            found[at] = self.keys.take(self.keys.searchsorted(key), mode="clip") == key
-        return found & known
+            right[at] ^= self.keys.take(self.keys.searchsorted(key), mode="clip") == key
+        return right
