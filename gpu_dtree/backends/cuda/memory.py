@@ -1,0 +1,101 @@
+"""How much device memory a fit needs. The refusal before a fit and the size of a batch both use this.
+
+docs/memory.md states the same formula; a test holds it against what the backend allocates.
+"""
+
+from typing import NamedTuple
+
+from gpu_dtree.backends.records import Cuts, Nodes
+from gpu_dtree.backends.task import Kind, Plan, Weighting
+
+ENTRY_BYTES = 4
+LEAST_SPARE_LISTS = 2
+"""Lists that a partition can write to before it overwrites any."""
+LISTS_PER_GROUP = 12
+"""A search keeps 12 bytes a position for each group of lists, so this makes it a byte a cell."""
+
+_FIXED_BYTES = 1 << 16
+_SORT_BYTES = {False: 16, True: 48}
+"""Scratch for each cell that is being sorted, by whether keys have 64 bits."""
+RUN_BYTES = 160
+"""Scratch for each entry of the nominal lists being rearranged, if every entry is a run."""
+
+
+def pitch_of(n_rows: int) -> int:
+    """The length of a list in memory: whole 128-byte lines."""
+    return -(-n_rows // 32) * 32
+
+
+def spare_lists(n_lists: int) -> int:
+    """Enough to partition in a few launches, at half a byte a cell on wide tables."""
+    return max(LEAST_SPARE_LISTS, min(n_lists, max(14, n_lists // 8)))
+
+
+class Footprint(NamedTuple):
+    plan: Plan
+    n_rows: int
+    n_columns: int
+    n_lists: int
+    n_nominal: int
+    wide_keys: bool
+
+    @property
+    def sort_columns(self) -> int:
+        """How many columns are sorted in one call, in scratch that growth will need anyway."""
+        columns = max(48, self.n_columns) // _SORT_BYTES[self.wide_keys]
+        room_beside_the_row = 1 << (32 - (self.n_rows - 1).bit_length())
+        return max(1, min(columns, room_beside_the_row, (1 << 28) // self.n_rows))
+
+    @property
+    def key_slots(self) -> int:
+        """Keys start out in the lists' own buffer."""
+        return self.n_columns * (1 + self.wide_keys)
+
+    @property
+    def reuses_keys(self) -> bool:
+        """Whether each column's lists fit where its keys were."""
+        return self.wide_keys or self.n_lists == self.n_columns
+
+    def row_bytes(self) -> int:
+        """What each open row takes beside its entries, its share of the widest level's nodes included."""
+        task = self.plan.task
+        total = 40 + (task.weighting is not Weighting.NONE) * 32
+        total += task.n_outputs * {Kind.BINARY: 0, Kind.CLASSES: 12, Kind.MEANS: 16}[task.kind]
+        n_slots = self.n_lists if self.plan.max_features is None else self._drawn_slots()
+        total += n_slots * (1 + self._sum_bytes_per_16_cells() / 16)
+        if self.plan.max_features is not None:
+            total += ENTRY_BYTES * n_slots * (1 + bool(self.n_nominal))
+        total += ENTRY_BYTES * self.n_nominal + RUN_BYTES * bool(self.n_nominal)
+        widest = min(1 / 8, 2.0 ** min(self.plan.max_depth or 64, 64) / self.n_rows)
+        return int(total + widest * 8 * (3 * Nodes.width(task) + Cuts.WIDTH)) + 1
+
+    def batch_row_bytes(self) -> int:
+        """The same, for rows that are copied out of the sorted lists."""
+        return self.row_bytes() + ENTRY_BYTES * (self.n_lists + spare_lists(self.n_lists))
+
+    def least_bytes(self) -> int:
+        """The peak of a fit with the fewest spare lists and, for a forest, one tree at a time."""
+        lists = self.n_lists + LEAST_SPARE_LISTS
+        keys = self.key_slots + LEAST_SPARE_LISTS
+        kept = ENTRY_BYTES * (keys if self.reuses_keys else lists)
+        sorting = self.sort_columns * _SORT_BYTES[self.wide_keys] + (
+            0 if self.reuses_keys else ENTRY_BYTES * keys
+        )
+        growing = self.batch_row_bytes() if self.plan.reuse else self.row_bytes()
+        return pitch_of(self.n_rows) * (kept + max(sorting, growing)) + _FIXED_BYTES
+
+    def _drawn_slots(self) -> int:
+        return (self.plan.max_features or 0) * (1 + (self.n_lists > self.n_columns))
+
+    def _sum_bytes_per_16_cells(self) -> int:
+        """Tile sums, their scan, and the counters of many classes."""
+        task = self.plan.task
+        return 32 if task.kind is Kind.CLASSES else task.n_outputs + 1
+
+
+def refuse_unless_free(needed: int, free: int, device: str) -> None:
+    if needed > free:
+        raise MemoryError(
+            f"This fit needs {needed:,} bytes of memory on {device}, but {free:,} are free. "
+            'Free some GPU memory, use fewer rows or columns, or set device="cpu".'
+        )
