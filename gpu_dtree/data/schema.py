@@ -27,6 +27,8 @@ class Column:
     levels: tuple[Level, ...] = ()
     """Ordinal levels are in category order, nominal ones sorted by value."""
     time_zone: str | None = None
+    levels_are_labels: bool = False
+    """Whether some levels only stand for the input's values, as text does for intervals, dates or bytes."""
 
 
 Schema: TypeAlias = tuple[Column, ...]

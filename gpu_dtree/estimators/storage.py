@@ -1,6 +1,7 @@
 """Fitted estimators to and from model files. docs/saving.md describes what is stored.
 
-The keys written here belong to the file format. They stay as they are when an attribute is renamed.
+The keys written here belong to the file format, and so do the field names of `Column`, `Bags` and
+`Tree`. Whoever changes one must go on reading the old name.
 """
 
 import os
@@ -12,7 +13,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gpu_dtree.data.schema import Column
-from gpu_dtree.estimators.bags import Bags
+from gpu_dtree.estimators.bags import MOST_DRAWS, Bags
 from gpu_dtree.estimators.forest import BaseForest, RandomForestClassifier, RandomForestRegressor
 from gpu_dtree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpu_dtree.model.file import damaged, read_file, require, write_file
@@ -40,6 +41,10 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
         content |= _write_forest(estimator, encoder)
     else:
         content |= _write_tree(estimator, encoder)
+    try:
+        _rebuild(content, encoder.arrays)
+    except ValueError as error:
+        raise ValueError(f"The model was not saved, because `load` would refuse it: {error}") from error
     write_file(path, content, encoder.arrays)
 
 
@@ -50,12 +55,19 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     content, arrays = read_file(path)
     try:
-        reader = _Reader(content["input"], _KINDS[content["kind"]], Decoder(arrays))
-        return reader.forest(content) if issubclass(reader.kind, BaseForest) else reader.tree(content)
+        return _rebuild(content, arrays)
     except ValueError as error:
         raise damaged(path, error) from error
+
+
+def _rebuild(content: Any, arrays: list[np.ndarray]) -> Any:
+    try:
+        reader = _Reader(content["input"], _KINDS[content["kind"]], Decoder(arrays))
+        return reader.forest(content) if issubclass(reader.kind, BaseForest) else reader.tree(content)
+    except ValueError:
+        raise  # scikit-learn's error for a bad parameter is a TypeError too
     except (KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise damaged(path, ValueError("a part of the model is absent or of the wrong type.")) from error
+        raise ValueError("a part of the model is absent or of the wrong type.") from error
 
 
 def _write_named(values: dict[str, Any], encoder: Encoder) -> dict[str, Any]:
@@ -70,6 +82,10 @@ def _write_named(values: dict[str, Any], encoder: Encoder) -> dict[str, Any]:
     return written
 
 
+def _fields_of(record: Column | Bags) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
 def _write_input(estimator: Any, encoder: Encoder) -> dict[str, Any]:
     classes = getattr(estimator, "classes_", None)
     described = {
@@ -77,10 +93,8 @@ def _write_input(estimator: Any, encoder: Encoder) -> dict[str, Any]:
         "n_outputs": estimator.n_outputs_,
         "classes": [classes] if isinstance(classes, np.ndarray) else classes,
     }
-    columns = [
-        {field.name: getattr(each, field.name) for field in fields(each)} for each in estimator.schema_
-    ]
-    return _write_named(described, encoder) | {"columns": [_write_named(each, encoder) for each in columns]}
+    columns = [_write_named(_fields_of(column), encoder) for column in estimator.schema_]
+    return _write_named(described, encoder) | {"columns": columns}
 
 
 def _write_tree(estimator: Any, encoder: Encoder) -> dict[str, Any]:
@@ -94,15 +108,12 @@ def _write_tree(estimator: Any, encoder: Encoder) -> dict[str, Any]:
 
 def _write_forest(forest: Any, encoder: Encoder) -> dict[str, Any]:
     forest._trees()  # refuses a forest whose estimators_ were emptied
-    bags = forest._bags
     out_of_bag = {name: getattr(forest, name) for name in _OUT_OF_BAG if hasattr(forest, name)}
     return {
         "parameters": _write_named(forest.get_params(deep=False), encoder),
         "device": forest.device_,
         "seed": forest._seed,
-        "bags": _write_named(
-            {"n_rows": bags.n_rows, "n_draws": bags.n_draws, "weights": bags.weights}, encoder
-        ),
+        "bags": _write_named(_fields_of(forest._bags), encoder),
         "out_of_bag": _write_named(out_of_bag, encoder),
         "template": _write_named(forest.estimator_.get_params(deep=False), encoder),
         "trees": [_write_tree(member, encoder) for member in forest.estimators_],
@@ -161,6 +172,7 @@ class _Reader:
     def _fitted(self, kind: Any, stored: dict[str, Any], fitted: dict[str, Any]) -> Any:
         require(isinstance(stored["device"], str), "device_ is not text")
         estimator = kind(**self._named(stored["parameters"]))
+        estimator._validate_params()
         vars(estimator).update(self.shared | fitted | {"device_": stored["device"]})
         return estimator
 
@@ -179,8 +191,12 @@ class _Reader:
 
     def _bags(self, stored: dict[str, Any]) -> Bags:
         bags = Bags(**self._named(stored))
-        require(_is_count(bags.n_rows, 1), "the number of training rows is not a count")
-        require(bags.n_draws is None or _is_count(bags.n_draws, 1), "the size of a bag is not a count")
+        require(_is_count(bags.n_rows, 1, 2**32), "the number of training rows is not a count")
+        require(
+            bags.n_draws is None or _is_count(bags.n_draws, 1, MOST_DRAWS + 1),
+            "the size of a bag is not a count",
+        )
+        require(isinstance(bags.mixed, bool), "a flag of the bags is not a boolean")
         if (weights := bags.weights) is not None:
             require(weights.dtype == np.float64 and weights.shape == (bags.n_rows,), "the weights do not fit")
             usable = np.isfinite(weights).all() and weights.min() >= 0 and weights.any()

@@ -58,4 +58,4 @@ def export_text(
 def _describe(entry: Entry) -> str:
     condition = f"{entry.column} {entry.test}" if entry.test else entry.column
     hidden = f" ... {entry.hidden}" if entry.hidden else ""
-    return f"{condition} -> {entry.prediction}, {entry.rows}{hidden}"
+    return f"{condition} -> {entry.prediction}; {entry.rows}{hidden}"

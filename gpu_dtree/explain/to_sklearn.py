@@ -16,11 +16,13 @@ from sklearn.tree import _tree
 from sklearn.utils.validation import check_is_fitted
 
 from gpu_dtree.data.schema import Column, Schema
-from gpu_dtree.model.tree import LEAF, NODE_FIELDS, Tree
+from gpu_dtree.model.tree import FINER_WITH_ROOM, LEAF, NODE_FIELDS, TOO_FINE, Tree
 
 _HAS_CATEGORIES = "left_cat_bitset" in _tree.NODE_DTYPE.names
 _MAX_CATEGORIES = 255
 _LEAF_KIND, _NUMERIC_KIND, _BITSET_KIND = -1, 0, 1
+_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
+"""All that float64 holds exactly."""
 _SHARED_ATTRIBUTES = (
     "n_features_in_",
     "feature_names_in_",
@@ -69,7 +71,7 @@ def _categorical_columns(schema: Schema, trees: list[Tree]) -> np.ndarray:
     is_cut, too_fine = np.zeros((2, len(schema)), bool)
     for tree in trees:
         is_cut[tree.feature[tree.children_left != LEAF]] = True
-        too_fine[tree.feature[tree.finer_than_float32 != 0]] = True
+        too_fine[tree.feature[tree.finer_than_float32 == TOO_FINE]] = True
 
     categorical = np.zeros(len(schema), bool)
     for index, column in enumerate(schema):
@@ -97,6 +99,11 @@ def _check_levels(column: Column, is_cut: bool) -> None:
     if is_cut and len(column.levels) > _MAX_CATEGORIES:
         reason = f"its cuts hold {_MAX_CATEGORIES} levels, and the column has {len(column.levels):,}"
         _refuse(column, reason, f"Merge the rare levels, or {as_numbers}")
+    if column.levels_are_labels:
+        reason = (
+            "its levels are objects such as intervals, dates or bytes, which the model knows only by name"
+        )
+        _refuse(column, reason, "Turn them into text or numbers, and fit again")
     if len({isinstance(level, str) for level in column.levels}) > 1:
         _refuse(column, "its levels cannot mix text and numbers", "Make them all text, and fit again")
 
@@ -142,6 +149,8 @@ def _convert_tree(tree: Tree, codes: dict[int, np.ndarray]) -> Any:
     nodes["left_child"], nodes["right_child"] = tree.children_left, tree.children_right
     for name in NODE_FIELDS.keys() & nodes.dtype.fields.keys():
         nodes[name] = getattr(tree, name)
+    roomy = tree.finer_than_float32 == FINER_WITH_ROOM
+    nodes["threshold"][roomy] = _follow_decimals(tree.threshold[roomy])
 
     arguments = [tree.n_features, tree.n_classes, tree.n_outputs]
     if _HAS_CATEGORIES:
@@ -158,6 +167,22 @@ def _convert_tree(tree: Tree, codes: dict[int, np.ndarray]) -> Any:
         {"max_depth": tree.max_depth, "node_count": tree.node_count, "nodes": nodes, "values": values}
     )
     return converted
+
+
+def _follow_decimals(thresholds: np.ndarray) -> np.ndarray:
+    """Thresholds under which a short decimal that lies on one keeps its side when cast to float32.
+
+    The cut between 4.8 and 5.0 is at 4.9, and we send 4.9 left. As a float32 it is 4.9000001, so the
+    threshold must move up to that. No other float32 changes sides.
+    """
+    with np.errstate(divide="ignore"):
+        places = 6 - np.floor(np.log10(np.abs(thresholds)))  # seven significant digits
+    scale = _POWERS_OF_TEN[places.clip(0, len(_POWERS_OF_TEN) - 1).astype(np.intp)]
+    decimal = np.rint(thresholds * scale) / scale
+    cast = thresholds.astype(np.float32).astype(np.float64)
+    is_decimal = np.abs(thresholds - decimal) < np.abs(thresholds - cast) * 2.0**-12
+    keep_left, keep_right = np.maximum(thresholds, cast), np.minimum(thresholds, np.nextafter(cast, -np.inf))
+    return np.where(is_decimal, np.where(decimal <= thresholds, keep_left, keep_right), thresholds)
 
 
 def _write_bitsets(nodes: np.ndarray, tree: Tree, column: int, their_codes: np.ndarray) -> None:

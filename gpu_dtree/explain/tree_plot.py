@@ -89,7 +89,7 @@ def plot_tree(
 def _card(entry: Entry, title: str) -> _Card:
     condition = f"{_clipped(entry.column, _NAME_LETTERS)} {entry.test}"
     heading = _wrapped(condition, _MAX_TEST_LINES)
-    notes = _wrapped(f"{entry.prediction}, {entry.rows}", 2)
+    notes = _wrapped(f"{entry.prediction}; {entry.rows}", 2)
     if entry.hidden:
         notes.append(f"+ {entry.hidden}")
     if title and entry.parent is None:
@@ -113,7 +113,7 @@ def _text_width(text: str, weight: str) -> float:
     from matplotlib.textpath import text_to_path
 
     font = FontProperties(size=_FONT, weight=weight)
-    return 1.04 * text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]  # hinting widens
+    return 1.08 * text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]  # hinting widens
 
 
 def _place_columns(cards: list[_Card]) -> float:
@@ -149,7 +149,9 @@ def _colours(shown: Outline, by_class: bool) -> np.ndarray:
     palette = np.array(pyplot().get_cmap("tab10").colors)
     values = shown.tree.value[[entry.node for entry in shown.entries], 0]
     if by_class:
-        _, hues = np.unique(values.argmax(axis=1), return_inverse=True)
+        hues = values.argmax(axis=1)
+        if values.shape[1] > len(palette):
+            _, hues = np.unique(hues, return_inverse=True)  # spend the palette on the classes in view
         chance = 1 / max(2, shown.tree.n_classes[0])
         strength = (values.max(axis=1) - chance) / (1 - chance)
     else:

@@ -9,6 +9,7 @@ from gpu_dtree.backends import criteria
 from gpu_dtree.backends.protocol import Columns
 from gpu_dtree.backends.records import Cuts
 from gpu_dtree.growth.history import Records
+from gpu_dtree.model.tree import FINER_WITH_ROOM, TOO_FINE
 
 
 class Conditions(NamedTuple):
@@ -54,7 +55,7 @@ def read_conditions(columns: Columns, records: Records, taken: Array) -> Conditi
     missing = xp.isnan(code)
     missing_left[cut[missing]] = goes_left[missing]
     levels = cut[~missing], code[~missing].astype(np.int64), goes_left[~missing]
-    return Conditions(feature, xp.where(nominal, np.nan, threshold), missing_left, finer & ~nominal, *levels)
+    return Conditions(feature, xp.where(nominal, np.nan, threshold), missing_left, finer * ~nominal, *levels)
 
 
 def midpoint(below: Array, above: Array) -> Array:
@@ -64,11 +65,13 @@ def midpoint(below: Array, above: Array) -> Array:
 
 
 def _finer_than_float32(below: Array, threshold: Array, above: Array) -> Array:
-    """Whether the threshold would no longer part its neighbours once they are rounded to float32."""
+    """`Tree.finer_than_float32` of each cut."""
     xp = namespace_of(below)
-    low, high = _round_to_float32(below), _round_to_float32(above)
+    low, middle, high = _round_to_float32(xp.stack([below, threshold, above]))
     overflows = xp.maximum(abs(low), abs(high)) >= 2.0**128
-    return (low > threshold) | (threshold >= high) | overflows
+    too_fine = (low > threshold) | (threshold >= high) | overflows
+    has_room = (low < middle) & (middle < high) & ((low != below) | (high != above))
+    return xp.where(too_fine, TOO_FINE, has_room * FINER_WITH_ROOM)
 
 
 def _round_to_float32(x: Array) -> Array:

@@ -11,6 +11,11 @@ LEAF = -1
 """`children_left` and `children_right` of a leaf."""
 UNDEFINED = -2
 """`feature` and `threshold` of a leaf."""
+FINER_WITH_ROOM = 1
+"""`finer_than_float32` of a cut that is not between two float32 values, and whose threshold rounds to
+a float32 that neither neighbour rounds to."""
+TOO_FINE = 2
+"""`finer_than_float32` of a cut that would no longer part its neighbours if they were cast to float32."""
 
 NODE_FIELDS = {
     "children_left": np.int64,
@@ -51,8 +56,8 @@ class Tree:
     Within a level, pairs of siblings need not be in the order of their parents.
 
     A row goes left if `x <= threshold`; a missing value follows `missing_go_to_left`. A cut of
-    "missing against the rest" has an infinite threshold. `finer_than_float32` marks a cut whose two
-    neighbouring training values float32 cannot tell apart, or cannot hold.
+    "missing against the rest" has an infinite threshold. `finer_than_float32` says how the two
+    training values beside a cut fare in float32: `FINER_WITH_ROOM`, `TOO_FINE`, or else 0.
 
     A nominal cut has a NaN threshold. The three `level_` arrays, sorted by node and code, list
     the levels that its node saw and the side each takes. Any other level counts as missing.

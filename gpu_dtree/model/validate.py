@@ -9,15 +9,17 @@ import numpy as np
 
 from gpu_dtree.data.schema import Column, Kind, Schema
 from gpu_dtree.model.file import require
-from gpu_dtree.model.tree import FIELDS, LEAF, LEVEL_FIELDS, UNDEFINED, Tree
+from gpu_dtree.model.tree import FIELDS, LEAF, LEVEL_FIELDS, TOO_FINE, UNDEFINED, Tree
 
 _LARGEST_MEAN = 1e151
+_LARGEST_FLAGS = {"missing_go_to_left": 1, "level_goes_left": 1, "finer_than_float32": TOO_FINE}
 
 
 def check_column(column: Column) -> None:
     require(isinstance(column.name, str), "a column's name is not text")
     require(column.kind in get_args(Kind), "a column is of an unknown kind")
     require(isinstance(column.time_zone, str | None), "a time zone is not text")
+    require(isinstance(column.levels_are_labels, bool), "a column's flag is not a boolean")
     levels = column.levels
     require(isinstance(levels, tuple), "a column's levels are not a list")
     require(not levels or column.kind in ("ordinal", "nominal"), f"a {column.kind} column has levels")
@@ -60,8 +62,8 @@ class TreeChecker:
             length = arrays["level_node" if name in LEVEL_FIELDS else "feature"].size
             shape = (length, *self.value_shape) if name == "value" else (length,)
             require(arrays[name].shape == shape, f"a tree's {name} has the wrong shape")
-            if arrays[name].dtype == np.uint8:
-                require((arrays[name] <= 1).all(), f"a tree's {name} is not 0 or 1")
+        for name, most in _LARGEST_FLAGS.items():
+            require((arrays[name] <= most).all(), f"a tree's {name} is out of range")
 
     def _check_cuts(self, tree: Tree) -> None:
         is_leaf = tree.children_left == LEAF
@@ -88,8 +90,8 @@ class TreeChecker:
         require(((step > 0) | ((step == 0) & (np.diff(code) > 0))).all(), "a tree's levels are out of order")
 
 
-def _within(indices: np.ndarray, stop: int | np.ndarray) -> bool:
-    return bool(((indices >= 0) & (indices < stop)).all())
+def _within(values: np.ndarray, stop: float | np.ndarray) -> bool:
+    return bool(((values >= 0) & (values < stop)).all())
 
 
 def _check_numbering(tree: Tree) -> None:

@@ -32,8 +32,8 @@ def random_tree(seed, depth=5, cut_chance=0.65, ties=False):
     return from_children(left, rng.integers(0, 4, len(left)) / 10 if ties else rng.lognormal(0, 2, len(left)))
 
 
-def assert_well_formed(tree, schema=(Column("x"),)):
-    TreeChecker(schema, 1).tree(tree.host_arrays())
+def assert_well_formed(tree, kind="numeric", levels=()):
+    TreeChecker((Column("x", kind, levels),), 1).tree(tree.host_arrays())
 
 
 @pytest.mark.parametrize("ties", [False, True])
@@ -122,7 +122,7 @@ def test_levels_follow_their_nodes():
     assert kept.children_left.tolist() == [1, LEAF, 3, 5, LEAF, LEAF, LEAF]
     assert kept.missing_go_to_left.tolist() == [1, 0, 1, 1, 0, 0, 0]
     assert [side.tolist() for side in kept.levels_at(3)] == [[6], [7]]
-    assert_well_formed(kept, (Column("x", "nominal", tuple(range(8))),))
+    assert_well_formed(kept, "nominal", tuple(range(8)))
 
 
 @pytest.mark.parametrize("shape", ["chain", "bush"])
