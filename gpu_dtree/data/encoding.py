@@ -14,6 +14,7 @@ from gpu_dtree.data.vectors import NUMBER_TYPES, Vector
 _FLOAT32_WHOLE = 1 << 24
 """float32 holds every whole number up to this."""
 _THREADED_CELLS = 1 << 22
+_INFINITIES = frozenset({math.inf, -math.inf})
 _TICKS_PER_MICROSECOND = {"ns": 10**3, "ps": 10**6, "fs": 10**9, "as": 10**12}
 
 
@@ -102,6 +103,8 @@ def _microseconds(times: np.ndarray) -> np.ndarray:
 
 def _level(category: Any) -> Level:
     """A category as a plain value that any file can hold. Intervals, dates and the like become text."""
+    if type(category) is str:
+        return category
     if isinstance(category, np.generic) and category.dtype.kind not in "mM":
         category = category.item()
     if isinstance(category, bytes):
@@ -120,7 +123,7 @@ def _level_indices(vector: Vector, column: Column) -> Array | None:
         return None
     vector = vector.coded()
     levels = [_level(category) for category in vector.categories or ()]
-    if vector.kind == "nominal" and not {math.inf, -math.inf}.isdisjoint(vector.used_categories()):
+    if not _INFINITIES.isdisjoint(levels) and not _INFINITIES.isdisjoint(vector.used_categories()):
         raise ValueError(
             f"X contains infinity in column {column.name!r}. Replace it with a level, or with NaN."
         )

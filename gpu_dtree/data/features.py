@@ -85,7 +85,7 @@ class _Source:
         subject = f"column {name!r} of X"
         if self.series is not None:
             return frames.read_series(self.series[index], subject)
-        matrix = self.data if self.cells is None else self.cells
+        matrix: Array = self.data if self.cells is None else self.cells
         values = matrix[:, [index]].toarray()[:, 0] if sparse.issparse(matrix) else matrix[:, index]
         vector = read_vector(values, subject)
         return vector if keep_text or not vector.categories else _spelt_numbers(vector, subject)

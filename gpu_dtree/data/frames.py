@@ -45,7 +45,7 @@ def frame_series(frame: Any) -> list[Any]:
         return list(frame.columns)
     if libraries.is_pandas_like_dataframe(frame):
         return [series for _, series in frame.items()]
-    return list(nw.from_native(frame, eager_only=True).iter_columns())
+    return [series.to_native() for series in nw.from_native(frame, eager_only=True).iter_columns()]
 
 
 def read_series(native: Any, subject: str) -> Vector:
@@ -54,6 +54,8 @@ def read_series(native: Any, subject: str) -> Vector:
         pandas = libraries.get_pandas()
         if isinstance(native.dtype, np.dtype | pandas.SparseDtype):
             return read_vector(native.to_numpy(), subject)
+        if isinstance(native.dtype, pandas.PeriodDtype):
+            return read_vector(native.dt.start_time.to_numpy(), subject)
         if isinstance(native.dtype, pandas.ArrowDtype):
             native = libraries.get_pyarrow().array(native)
     if _is_arrow(native, "Array"):
@@ -63,6 +65,8 @@ def read_series(native: Any, subject: str) -> Vector:
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         ordered = dtype != nw.String and nw.is_ordered_categorical(series)
         return from_categories("ordinal" if ordered else "nominal", *_categories_and_codes(series))
+    if dtype == nw.Unknown and series.null_count() == len(series):
+        return Vector("nominal", np.full(len(series), -1, np.int8), [])
     if dtype.is_nested():
         raise ValueError(f"Found nested values ({dtype}) in {subject}. Flatten the column or leave it out.")
     if dtype in (nw.Decimal, nw.Int128, nw.UInt128):

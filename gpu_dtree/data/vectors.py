@@ -66,7 +66,7 @@ class Vector:
 
     def look_up(self, numbers: Sequence[float] | np.ndarray, dtype: type = np.float64) -> Array:
         """Each row's entry in `numbers`, which has one for each category; NaN if the row is missing."""
-        table = np.append(numbers, np.nan).astype(dtype)
+        table: np.ndarray = np.append(numbers, np.nan).astype(dtype)
         return namespace_of(self.values).asarray(table)[self.values]
 
     def parsed(self) -> "Vector | None":
@@ -96,7 +96,7 @@ def from_categories(kind: Kind, categories: Sequence[Any], codes: np.ndarray) ->
     kept = np.array([type(each) not in blank_types and each == each for each in categories], bool)
     if not kept.all():
         codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes]
-        categories = [categories[index] for index in np.flatnonzero(kept)]
+        categories = [categories[index] for index in np.flatnonzero(kept).tolist()]
     return Vector(kind, codes, categories)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpu_dtree.arrays import Array, device_of, namespace_of, on_device, to_host
 from gpu_dtree.data.table import Targets
+from gpu_dtree.data.vectors import NUMBER_TYPES
 
 
 def check_weights(weights: Array, subject: str) -> Array:
@@ -100,5 +101,7 @@ def _listed(class_weight: dict[Any, float], classes: np.ndarray) -> np.ndarray:
             f"The classes, {unlisted[:10]}, are not in class_weight, which has the keys "
             f"{sorted(strangers, key=str)[:10]} instead. Use the labels of y as keys."
         )
+    if not all(isinstance(weight, NUMBER_TYPES) for weight in class_weight.values()):
+        raise ValueError("class_weight holds a weight that is not a number. Map each label to a number.")
     factors = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
     return check_weights(factors, "class_weight")

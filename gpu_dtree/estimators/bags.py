@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -17,6 +17,8 @@ from gpu_dtree.estimators.job import Job
 from gpu_dtree.growth.sampling import Bagger
 from gpu_dtree.model.tree import Tree
 
+MOST_DRAWS = 1 << 30
+
 
 @dataclass(frozen=True, eq=False)
 class Bags:
@@ -26,6 +28,8 @@ class Bags:
     n_draws: int | None = None
     """None without a bootstrap."""
     weights: Array | None = None
+    mixed: bool = False
+    """Whether a warm start left older trees that were drawn in some other way."""
 
     @classmethod
     def of(cls, job: Job) -> "Bags":
@@ -36,7 +40,13 @@ class Bags:
             return cls(job.table.n_rows, job.bootstrap.n_draws, None if weights is None else weights.copy())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bags, (self.n_rows, self.n_draws, self._host_weights())
+        return Bags, (self.n_rows, self.n_draws, self._host_weights(), self.mixed)
+
+    def after(self, earlier: "Bags") -> "Bags":
+        """These bags, for a forest that also keeps trees from `earlier`."""
+        same = (self.n_rows, self.n_draws) == (earlier.n_rows, earlier.n_draws)
+        same = same and np.array_equal(self._host_weights(), earlier._host_weights())  # type: ignore[arg-type]
+        return replace(self, mixed=earlier.mixed or not same)
 
     def rows(self, seeds: Sequence[int]) -> list[np.ndarray]:
         """The row numbers that each seed draws, repeats included."""
@@ -52,11 +62,18 @@ class Bags:
 def count_draws(max_samples: Any, targets: Targets) -> int:
     """The size of a bag. A fraction is one of the total weight."""
     n_rows = len(targets.values)
-    if max_samples is None or isinstance(max_samples, Integral):
-        return n_rows if max_samples is None else int(max_samples)
-    total = n_rows if targets.weights is None else float(total_weights(targets.weights)[0])
-    n_draws = max(1, int(max_samples * total))
-    if n_draws < max(10, n_rows ** (1 / 3)):
+    if max_samples is None:
+        return n_rows
+    counted = isinstance(max_samples, Integral)
+    total = n_rows if counted or targets.weights is None else float(total_weights(targets.weights)[0])
+    size = max_samples if counted else max_samples * total
+    if size > MOST_DRAWS:
+        raise ValueError(
+            f"max_samples={max_samples} asks for more than {MOST_DRAWS} rows a tree. Pass a smaller integer; "
+            "a float is a multiple of the total weight."
+        )
+    n_draws = max(1, int(size))
+    if not counted and n_draws < max(10, n_rows ** (1 / 3)):
         warnings.warn(
             f"max_samples={max_samples} of a total weight of {total:g} gives each tree only {n_draws} rows. "
             "Pass an integer to set their number.",

@@ -65,8 +65,10 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
     def estimators_samples_(self) -> list[np.ndarray]:
         """The row numbers that each tree drew, repeats included. They are drawn again on every access."""
         check_is_fitted(self)
-        if not hasattr(self, "_bags"):
-            raise AttributeError("A forest that was loaded from a file has no estimators_samples_.")
+        if self._bags.mixed:
+            raise AttributeError(
+                "estimators_samples_ is unknown once warm_start has added other rows' trees."
+            )
         return self._bags.rows([estimator.random_state for estimator in self.estimators_])
 
     def __len__(self) -> int:
@@ -92,9 +94,15 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
         table = self._read_as_fitted(X) if kept else read_table(adopt(X), self.categorical_features)
         job, classes = self._plan(table, y, sample_weight)
         fitted = describe_input(X, table, job.targets.values.shape[1], classes)
+        bags = Bags.of(job)
         if kept:
-            fitted = self._same_input(fitted, classes)
-        carry_on = kept and not isinstance(self.random_state, Integral) and hasattr(self, "_seed")
+            fitted, bags = self._same_input(fitted, classes), bags.after(self._bags)
+        if bags.mixed and self.oob_score:
+            raise ValueError(
+                "oob_score needs the rows, weights and max_samples that the trees kept by warm_start had. "
+                "Pass the same ones, or set oob_score=False."
+            )
+        carry_on = kept and not isinstance(self.random_state, Integral)
         seed = self._seed if carry_on else parameters.draw_seed(self.random_state)
         seeds = tree_seeds(seed, len(kept), self.n_estimators)
         trees, fitted["device_"] = grow(job, seeds) if seeds else ([], self.device_)
@@ -105,7 +113,7 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
             trees, seeds = [each.tree_ for each in estimators], [each.random_state for each in estimators]
             fitted |= out_of_bag(job, trees, seeds, self.oob_score)
         self._commit(
-            fitted | {"estimator_": template, "estimators_": estimators, "_seed": seed, "_bags": Bags.of(job)}
+            fitted | {"estimator_": template, "estimators_": estimators, "_seed": seed, "_bags": bags}
         )
         return self
 
@@ -134,7 +142,7 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
             Bootstrap(count_draws(self.max_samples, targets), balance_bags) if self.bootstrap else None
         )
         settings = parameters.resolve_settings(self, table, targets)
-        job = Job(table, targets, settings, self.device, bool(self.verbose), bootstrap, self._n_threads())
+        job = Job(table, targets, settings, self.device, bool(self.verbose), bootstrap, self.n_jobs)
         return job, classes
 
     def _same_input(self, fitted: dict[str, Any], classes: Classes) -> dict[str, Any]:

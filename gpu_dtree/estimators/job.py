@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from joblib import effective_n_jobs
+
 from gpu_dtree.backends import select_backend
 from gpu_dtree.data.table import Table, Targets
 from gpu_dtree.growth.settings import Bootstrap, Settings
@@ -19,7 +21,12 @@ class Job:
     device: str
     verbose: bool = False
     bootstrap: Bootstrap | None = None
-    n_threads: int = 1
+    n_jobs: int | None = 1
+
+    @property
+    def n_threads(self) -> int:
+        """Worked out where the job runs, which may be another machine."""
+        return effective_n_jobs(self.n_jobs)
 
     def grow(self, seeds: Sequence[int | None]) -> tuple[list[Tree], str]:
         """One tree for each seed, and the name of the device that grew them."""

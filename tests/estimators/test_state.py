@@ -1,0 +1,118 @@
+"""What an estimator keeps between calls, and where its arrays live."""
+
+import io
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+from gpu_dtree import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
+from gpu_dtree.arrays import on_device, to_host
+from gpu_dtree.backends.cpu.backend import CpuBackend
+from gpu_dtree.estimators import job
+
+X = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32)
+y = (X[:, 0] > X[:, 1]).astype(int)
+
+
+@pytest.fixture(params=["tree", "forest"])
+def model(request):
+    if request.param == "tree":
+        return DecisionTreeClassifier(max_depth=2)
+    return RandomForestClassifier(2, max_depth=2, random_state=0)
+
+
+def interrupt(*arguments):
+    raise KeyboardInterrupt
+
+
+def test_a_failed_first_fit_leaves_nothing(model):
+    with pytest.raises(ValueError, match="infinity in column 'x0'"):
+        model.fit(X * np.inf, y)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+def test_an_interrupted_fit_leaves_the_last_one_whole(model, monkeypatch):
+    before = dict(vars(model.fit(X, y)))
+    monkeypatch.setattr(job, "grow_trees", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(pd.DataFrame({"tree": ["ash", "oak"]}), ["a", "b"])
+    assert vars(model) == before
+
+
+def test_a_failed_score_adds_no_trees():
+    forest = RandomForestClassifier(20, warm_start=True, random_state=0).fit(X, y)
+    with pytest.raises(KeyboardInterrupt):
+        forest.set_params(n_estimators=30, oob_score=interrupt).fit(X, y)
+    assert len(forest) == 20
+
+
+def test_trees_are_packed_once_and_not_pickled(model, monkeypatch):
+    packings, pack = [], CpuBackend.predictor
+    monkeypatch.setattr(CpuBackend, "predictor", lambda *given: packings.append(1) or pack(*given))
+    before = pickle.dumps(model.set_params(device="cpu").fit(X, y))
+    for method in model.predict, model.predict_proba, model.apply:
+        method(X)
+    assert len(packings) == 1
+    assert len(pickle.dumps(model)) == len(before)
+
+
+def test_predictions_follow_the_trees_as_they_are_now(device):
+    forest = RandomForestRegressor(3, max_depth=2, device=device).fit(X, X[:, 0])
+    other = clone(forest).fit(X, X[:, 1])
+    forest.predict(X)
+    del forest.estimators_[1:]
+    assert_array_equal(forest.predict(X), forest[0].predict(X))
+    forest[0].fit(X, X[:, 2])
+    assert_array_equal(forest.predict(X), forest[0].predict(X))
+    forest.estimators_ = other.estimators_
+    assert_array_equal(forest.predict(X), other.predict(X))
+    forest.estimators_ = []
+    with pytest.raises(ValueError, match="estimators_ is empty"):
+        forest.predict(X)
+
+
+@pytest.mark.parametrize("where", ["auto", "cpu"])
+def test_cupy_in_cupy_out(model, cuda, where):
+    reference = clone(model).set_params(device="cpu").fit(X, y, 1 + y)
+    model.set_params(device=where).fit(cuda.asarray(X), cuda.asarray(y), cuda.asarray(1 + y))
+    assert model.device_ == ("cpu" if where == "cpu" else "cuda:0")
+    assert isinstance(model.classes_, np.ndarray)
+    for method in "predict", "predict_proba", "apply":
+        answer, expected = getattr(model, method)(cuda.asarray(X)), getattr(reference, method)(X)
+        assert on_device(answer)
+        assert_array_equal(to_host(answer), expected, strict=True)
+        assert_array_equal(getattr(model, method)(X), expected, strict=True)
+    assert on_device(model.predict_log_proba(cuda.asarray(X)))
+    assert model.score(cuda.asarray(X), cuda.asarray(y)) == reference.score(X, y)
+
+
+def test_text_labels_come_back_on_the_host(model, cuda):
+    predicted = model.fit(cuda.asarray(X), np.array(["no", "yes"])[y]).predict(cuda.asarray(X))
+    assert isinstance(predicted, np.ndarray)
+    assert set(predicted) == {"no", "yes"}
+
+
+def test_trees_stay_on_the_device_until_they_are_pickled(model, cuda):
+    model.fit(cuda.asarray(X), cuda.asarray(y), cuda.asarray(1.0 + y)).predict(cuda.asarray(X))
+    assert all(on_device(tree.arrays["value"]) for tree in model._trees())
+
+    class Watcher(pickle.Pickler):
+        def persistent_id(self, item):
+            assert not on_device(item)
+
+    Watcher(io.BytesIO()).dump(model)
+
+
+@pytest.mark.parametrize(("module", "convert"), [("torch", "as_tensor"), ("jax.numpy", "asarray")])
+def test_tensors_of_other_libraries(model, module, convert):
+    tensor = getattr(pytest.importorskip(module), convert)
+    expected = clone(model).fit(X, y, 1 + y).predict_proba(X)
+    shares = model.fit(tensor(X), tensor(y), tensor(1 + y)).predict_proba(tensor(X))
+    assert type(shares) is np.ndarray
+    assert_array_equal(shares, expected)
