@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gpu_dtree.data.schema import Column
-from gpu_dtree.estimators.bags import MOST_DRAWS, Bags
+from gpu_dtree.estimators.bags import Bags
 from gpu_dtree.estimators.forest import BaseForest, RandomForestClassifier, RandomForestRegressor
 from gpu_dtree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpu_dtree.model.file import damaged, read_file, require, write_file
@@ -193,7 +193,7 @@ class _Reader:
         bags = Bags(**self._named(stored))
         require(_is_count(bags.n_rows, 1, 2**32), "the number of training rows is not a count")
         require(
-            bags.n_draws is None or _is_count(bags.n_draws, 1, MOST_DRAWS + 1),
+            bags.n_draws is None or _is_count(bags.n_draws, 1, 2**32),
             "the size of a bag is not a count",
         )
         require(isinstance(bags.mixed, bool), "a flag of the bags is not a boolean")

@@ -185,7 +185,7 @@ def mixed_frame(seed, unseen=False):
 @every_kind
 @pytest.mark.parametrize("outputs", [1, 2])
 def test_nominal_and_ordinal_cuts_become_category_sets(model, outputs):
-    ours = fit(model, mixed_frame(0), outputs)
+    ours = fit(clone(model).set_params(max_features=1, random_state=0), mixed_frame(0), outputs)
     theirs = pickle.loads(pickle.dumps(ours.to_sklearn()))
     assert theirs.is_categorical_.tolist() == [True, False, True, True, True, False]
     assert ours.feature_importances_[theirs.is_categorical_].all()
