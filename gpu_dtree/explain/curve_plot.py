@@ -1,5 +1,6 @@
 """A split curve as four panels over the threshold. However long the column, few points are drawn."""
 
+import textwrap
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_POINTS, _BARS, _TICKS, _CLASSES, _MARKED_CUTS, _LETTERS = 500, 60, 40, 6, 60, 24
+_POINTS, _BARS, _TICKS, _CLASSES, _MARKED_CUTS = 500, 60, 40, 6, 60
+_LETTERS, _TITLE_LETTERS = 24, 88
 _TAIL = 0.002
 """The share of the rows at each end that may lie off the axis, if showing them would squeeze the rest."""
 _INK, _GREY = "#1c2127", "#aab2ba"
@@ -37,7 +39,7 @@ class _Scale(NamedTuple):
 
 
 class _Class(NamedTuple):
-    index: int
+    code: int
     label: str
     colour: Any
 
@@ -50,7 +52,7 @@ def plot_curve(
         figure = pyplot().figure(figsize=(8, 9), layout="constrained")
     panels = counts, values, impurities, gains = figure.subplots(4, sharex=True)
     ordered, threshold, gain = map(to_host, (sweep.values, sweep.threshold, sweep.gain))
-    best = gain.argmax(keepdims=True) if len(gain) else np.empty(0, np.int64)
+    best = gain.argmax(axis=0, keepdims=True) if len(gain) else np.empty(0, np.int64)
     edges = _bar_edges(ordered, threshold[best], is_categorical=bool(sweep.column.levels))
     scale, drawn = _set_scale(gains, sweep.column, edges), _thin(threshold, gain, edges)
     both = sides(sweep.line, sweep.n_left.take(namespace_of(sweep.n_left).asarray(drawn)))
@@ -78,7 +80,7 @@ def plot_curve(
     verdict = f"{name} has no cut"
     for cut in best:
         verdict = f"Best cut: {name} {_condition(sweep, ordered, threshold[cut])}, gain {gain[cut]:.4g}"
-    counts.set_title(f"{verdict}\n{rows}", loc="left", size=10, wrap=True, **PLAIN_TEXT)
+    counts.set_title(f"{textwrap.fill(verdict, _TITLE_LETTERS)}\n{rows}", loc="left", size=10, **PLAIN_TEXT)
     return figure
 
 
@@ -144,7 +146,8 @@ def _draw_counts(
     axes: "Axes", sweep: Sweep, classes: np.ndarray | None, borders: np.ndarray, edges: np.ndarray
 ) -> list[_Class]:
     """The histogram, stacked by class. Returns the commonest classes, which got colours of their own."""
-    axes.set_ylabel("rows")
+    axes.set(ylabel="rows", ylim=(0, 1.08 * np.diff(borders).max()))
+    axes.yaxis.set_major_formatter("{x:,.10g}")
     if classes is None:
         axes.stairs(np.diff(borders), edges, fill=True, color=_GREY)
         return []
@@ -153,7 +156,7 @@ def _draw_counts(
     common = np.sort(np.argsort(-counts.sum(axis=0), kind="stable")[:_CLASSES]).tolist()
     palette = [f"tab:{name}" for name in ("blue", "orange", "green", "purple", "brown", "cyan")]
     shown = [_Class(c, _short(level_label(classes[c]), _LETTERS), palette[i]) for i, c in enumerate(common)]
-    layers = [(counts[:, each.index], each.label, each.colour) for each in shown]
+    layers = [(counts[:, each.code], each.label, each.colour) for each in shown]
     if len(classes) > len(shown):
         layers.append(
             (np.delete(counts, common, axis=1).sum(axis=1), f"{len(classes) - len(shown):,} more", _GREY)
@@ -172,7 +175,7 @@ def _draw_values(
     shown = shown[1:] if len(shown) == 2 else shown  # one share is the other's mirror image
     for side, (_, dashes) in zip(both, _SIDES, strict=True):
         value = to_host(side.value)
-        for heights, colour in [(value[:, each.index], each.colour) for each in shown] or [(value, _INK)]:
+        for heights, colour in [(value[:, each.code], each.colour) for each in shown] or [(value, _INK)]:
             axes.plot(places, heights, color=colour, linestyle=dashes, **style)
     label = f"share of {shown[0].label}" if len(shown) == 1 else "class shares" if shown else "mean of y"
     axes.set_ylabel(label, **PLAIN_TEXT)

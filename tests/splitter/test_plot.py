@@ -1,0 +1,70 @@
+import io
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import dates
+from matplotlib.figure import Figure
+
+from gpu_dtree import split_curve
+
+
+def drawn(curve):
+    """The panels of a figure that has been rendered."""
+    figure = curve.plot(Figure())
+    figure.savefig(io.BytesIO(), format="png", dpi=30)
+    return figure.axes
+
+
+def test_the_panels_show_the_curve(device):
+    curve = split_curve([1, 2, 2, 4, 5, np.nan], list("aabbbb"), device=device)
+    figure = curve.plot()
+    plt.close(figure)
+    counts, shares, impurities, gains = figure.axes
+    assert counts.get_title("left") == "Best cut: x <= 3, gain 0.2133\n5 rows, 1 missing or of no weight"
+    assert [list(bars.get_data().values) for bars in counts.patches] == [[1, 1, 0, 0, 0], [1, 2, 0, 1, 1]]
+    assert list(shares.lines[1].get_ydata()) == list(curve.value_right[:, 1])
+    assert list(impurities.lines[0].get_ydata()) == list(curve.impurity_left)
+    assert gains.lines[0].get_xydata().tolist() == np.column_stack([curve.threshold, curve.gain]).tolist()
+
+
+def test_a_long_column_with_an_outlier_and_many_classes_stays_small_and_keeps_its_peak():
+    rng = np.random.default_rng(0)
+    x = np.append(rng.normal(size=50_000), 1e9)
+    curve = split_curve(x, rng.integers(100, size=len(x)) + 100 * (x > 1))
+    counts, shares, _, gains = drawn(curve)
+    assert len(gains.lines[0].get_ydata()) <= 1500 and gains.lines[0].get_ydata().max() == curve.gain.max()
+    assert gains.get_xlim()[1] < 5 and "off the axis" in counts.get_title("left")
+    assert counts.get_legend().get_texts()[-1].get_text() == "194 more" and len(shares.lines) <= 13
+
+
+def test_dates_are_dates():
+    days = pd.Series(pd.date_range("2024-03-01", periods=10, freq="2D"), name="day")
+    counts, *_, gains = drawn(split_curve(days, np.arange(10) > 4))
+    assert counts.get_title("left").startswith("Best cut: day <= 2024-03-10,")
+    assert str(dates.num2date(gains.lines[1].get_xdata()[0])) == "2024-03-10 00:00:00+00:00"
+
+
+def test_names_stay_text():
+    x = pd.Series(["$\\oak$", "_ash", "$\\oak$"], name="$\\wood$")
+    counts, *_, gains = drawn(split_curve(x, ["$\\a$", "_b", "$\\a$"]))
+    assert [label.get_text() for label in gains.get_xticklabels()] == ["$\\oak$", "_ash"]
+    assert [text.get_text() for text in counts.get_legend().get_texts()] == ["$\\a$", "_b"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("x", "title"),
+    [
+        ([2.5] * 3, "x has no cut"),
+        ([False, True, True], "x is False"),
+        ([-1.7e308, 0, 1.7e308], "x <= -8.5e+307"),
+        ([1, 1 + 2**-52, 1 + 2**-52], "x <= 1,"),
+        ([2e-300, 4e-300, 6e-300], "x <= 3e-300"),
+        (pd.to_timedelta([1, 3, 9], unit="h").to_series(), "x <= 2:00:00"),
+        (np.array(["2024-01-01"] * 3, "M8[D]"), "x has no cut"),
+    ],
+)
+def test_awkward_columns(x, title):
+    assert title in drawn(split_curve(x, [0, 1, 1], "squared_error"))[0].get_title("left")
