@@ -76,7 +76,7 @@ def _add_splits(command: argparse.ArgumentParser) -> None:
     _add_training_file(command)
     add = command.add_argument
     add("--plot", type=Path, metavar="OUT.png", help="draw every cut of one column, as PNG, SVG or PDF")
-    add("--column", metavar="COLUMN", help="the column to draw (default: the best that has an order)")
+    add("--column", metavar="COLUMN", help="the column to draw (default: the best)")
 
 
 def _add_training_file(command: argparse.ArgumentParser) -> None:

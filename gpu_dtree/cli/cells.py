@@ -16,10 +16,14 @@ NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)"
 BOOLEAN = "true|false"
 _TIME = r"([ T]\d\d?:\d\d.*)?"
 YEAR_FIRST_DATE = r"\d{4}(-\d\d?-|/\d\d?/)\d\d?" + _TIME
-DATE = YEAR_FIRST_DATE + r"|\d\d?(/\w{1,3}/|-\w{1,3}-)(\d\d){1,2}" + _TIME + r"|\d\d?\.\d\d?\.\d{4}" + _TIME
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DAY_AND_MONTH = rf"\d\d?/\d\d?/|\d\d?-\d\d?-|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?, "
+DATE = rf"{YEAR_FIRST_DATE}|(({_DAY_AND_MONTH})(\d\d){{1,2}}|\d\d?\.\d\d?\.\d{{4}}){_TIME}"
+
 _TIME_FORMATS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%y", "%d-%m-%Y", "%d.%m.%Y", "%d-%b-%y", "%d-%b-%Y")
+_DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%y", "%d-%m-%Y", "%d.%m.%Y")
 _MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%y", "%m-%d-%Y")
+_MONTH_NAMED = ("%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
 
 
 @dataclass(frozen=True)
@@ -137,14 +141,15 @@ def follows_date_format(text: Cells, notation: Notation) -> bool:
 def _date_readings(text: pa.Array, date_format: str | None, time_zone: str | None) -> list[Cells]:
     """`text` under each convention that the file may follow; null where that one does not apply."""
     conventions = [
-        [day + time for day in days for time in _TIME_FORMATS] for days in (_DAY_FIRST, _MONTH_FIRST)
+        [day + time for day in days + _MONTH_NAMED for time in _TIME_FORMATS]
+        for days in (_DAY_FIRST, _MONTH_FIRST)
     ]
-    query = """
-        SELECT coalesce(
-            try_strptime(cell, $formats)::TIMESTAMPTZ,
-            CASE WHEN regexp_full_match(cell, $year_first) THEN try_cast(cell AS TIMESTAMPTZ) END
-        ) FROM cells
-    """
+    formatted = "try_strptime(cell, $formats)::TIMESTAMPTZ"
+    iso = "CASE WHEN regexp_full_match(cell, $year_first) THEN try_cast(cell AS TIMESTAMPTZ) END"
+    # A stated format comes first. Otherwise ISO does, which is much quicker than a list of formats.
+    query = "SELECT coalesce({}, {}) FROM cells".format(
+        *((formatted, iso) if date_format else (iso, formatted))
+    )
     with connect() as connection:
         connection.execute("SET TimeZone = ?", [time_zone or "UTC"])
         connection.register("cells", pa.table({"cell": text}))

@@ -17,10 +17,14 @@ def connect() -> Iterator[duckdb.DuckDBPyConnection]:
     try:
         with duckdb.connect(config={**config, "temp_directory": ""}) as connection:
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-            yield connection
+            try:
+                yield connection
+            finally:
+                connection.interrupt()  # after Ctrl-C, closing would wait for the query to end
     except (duckdb.Error, RuntimeError) as error:
-        if isinstance(error, duckdb.InterruptException) or isinstance(error.__cause__, KeyboardInterrupt):
-            raise KeyboardInterrupt from None
         # What follows the cause is advice about DuckDB's own options.
         cause = re.split(r"Possible (?:[Ss]olution|fixes)|The search space|\nLINE ", str(error))[0]
-        raise ValueError(re.sub(r"^[\w ]*? Error: |Original Line: .*", "", cause).strip()) from error
+        cause = re.sub(r"^[\w ]*? Error: |Original Line: .*", "", cause).strip()
+        if cause.endswith(("Query interrupted", "Interrupted!")):  # Ctrl-C, in any of several error types
+            raise KeyboardInterrupt from None
+        raise ValueError(cause) from error

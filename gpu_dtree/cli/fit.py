@@ -6,10 +6,12 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 from sklearn.base import clone
 from sklearn.metrics import r2_score, root_mean_squared_error
 
 import gpu_dtree
+from gpu_dtree.cli.cells import Cells
 from gpu_dtree.cli.output import check_output
 from gpu_dtree.cli.terminal import count, describe_model, print_field
 from gpu_dtree.cli.training import Training, read_training
@@ -78,13 +80,15 @@ def _score(twin: Any, training: Training, full: bool, seed: int) -> str:
     order = np.random.default_rng(seed).permutation(len(y))
     held, used = np.sort(order[:n_held]), np.sort(order[n_held : n_held + n_used])
 
-    predicted = twin.fit(table.take(used), y[used]).predict(table.take(held))
-    if training.target.classifies:
-        commonest = np.unique(y[held], return_counts=True)[1].max() / n_held
-        score = f"accuracy {np.mean(y[held] == predicted):.1%} (the commonest class has {commonest:.1%})"
-    else:
-        score = (
-            f"R2 {r2_score(y[held], predicted):.3f}, RMSE {root_mean_squared_error(y[held], predicted):.4g}"
-        )
+    predicted = twin.fit(table.take(used), y.take(used)).predict(table.take(held))
+    score = _measure(y.take(held), predicted, training.target.classifies)
     more = " (--full-score uses all)" if n_held + n_used < len(y) else ""
     return f"{score} on {n_held:,} rows, by a second model fitted on {n_used:,} of the others{more}"
+
+
+def _measure(truth: Cells, predicted: np.ndarray, classifies: bool) -> str:
+    actual = truth.to_numpy()
+    if not classifies:
+        return f"R2 {r2_score(actual, predicted):.3f}, RMSE {root_mean_squared_error(actual, predicted):.4g}"
+    commonest = pc.max(pc.value_counts(truth).field("counts")).as_py() / len(truth)
+    return f"accuracy {np.mean(actual == predicted):.1%} (the commonest class has {commonest:.1%})"

@@ -20,7 +20,7 @@ class Target:
     classifies: bool
     present: np.ndarray
     """Which rows of the file have a target."""
-    values: np.ndarray
+    values: Cells
     """The targets of those rows."""
     summary: str
 
@@ -36,7 +36,7 @@ def read_target(name: str, cells: Cells, notation: Notation, task: str | None, k
     guessing = task is None and kind != "nominal" and read.is_number(values)
     if task == "regression" or (guessing and not _are_labels(distinct, values)):
         why = "" if task else f" of {len(distinct):,} different numbers (--task classification overrides)"
-        return Target(name, False, present.to_numpy(), values.to_numpy(), f"regression{why}")
+        return Target(name, False, present.to_numpy(), values, f"regression{why}")
     if task is None and len(distinct) > min(MOST_UNASKED_CLASSES, max(FEW_LEVELS, len(values) / 2)):
         raise ValueError(
             f"The target {name!r} has {len(distinct):,} different values that are not numbers, such as "
@@ -47,11 +47,13 @@ def read_target(name: str, cells: Cells, notation: Notation, task: str | None, k
     if read.is_text(cells) and read.is_number(values):
         # Each class keeps the spelling of its first row, such as 1.50.
         first_rows = pc.index_in(distinct, values.combine_chunks())
-        labels = read.as_text(cells.filter(present).take(first_rows))
+        labels = read.as_text(cells.filter(present).take(first_rows)).combine_chunks()
     classes = _as_classes(labels, from_text=read.is_text(cells))
-    summary = f"classification into {len(classes):,}: {listing(np.sort(classes)[:6].tolist())}"
+    summary = f"classification into {len(classes):,}: {listing(classes.sort()[:6].to_pylist())}"
     summary += " (--task regression overrides)" if guessing else ""
-    return Target(name, True, present.to_numpy(), classes[pc.index_in(values, distinct).to_numpy()], summary)
+    codes = pc.index_in(values, distinct)
+    rows = (classes.dictionary_encode() if read.is_text(classes) else classes).take(codes)
+    return Target(name, True, present.to_numpy(), rows, summary)
 
 
 def _values(name: str, cells: Cells, notation: Notation, task: str | None, kind: Guess | None) -> Cells:
@@ -77,11 +79,9 @@ def _are_labels(distinct: pa.Array, values: Cells) -> bool:
     )
 
 
-def _as_classes(labels: pa.Array | Cells, from_text: bool) -> np.ndarray:
+def _as_classes(labels: pa.Array, from_text: bool) -> pa.Array:
     """Labels in a type that a classifier accepts and that prints them as the file did."""
-    if from_text and read.all_match(labels, r"0|-?[1-9]\d{0,17}"):
-        return np.asarray(labels.cast(pa.int64()))
-    classes = np.asarray(labels)
-    if classes.dtype.kind in "biu" or (classes.dtype.kind == "f" and np.all(classes % 1 == 0)):
-        return classes
-    return np.asarray(labels.cast(pa.string())).astype(str)
+    text = labels.cast(pa.string())
+    if (from_text or pa.types.is_floating(labels.type)) and read.all_match(text, r"0|-?[1-9]\d{0,17}"):
+        return text.cast(pa.int64())
+    return labels if pa.types.is_integer(labels.type) or pa.types.is_boolean(labels.type) else text

@@ -24,7 +24,7 @@ def count(number: int, noun: str) -> str:
 def listing(values: Sequence[object], most: int = 5) -> str:
     """The first few of `values`, quoted where they are text."""
     shown = [repr(value[:40] if isinstance(value, str) else value) for value in values[:most]]
-    return ", ".join(shown + ["..."] * (len(values) > most))
+    return ", ".join(shown + ["and more"] * (len(values) > most))
 
 
 def describe_model(model: Any) -> str:

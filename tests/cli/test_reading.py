@@ -1,6 +1,8 @@
 """A file as people save it gives the clean file's table, or a message that names the cause."""
 
 import gzip
+import signal
+import threading
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
@@ -57,7 +59,7 @@ def as_csv(cells):
 def test_spellings_of_one_table(shell, content, options):
     training = read(shell.write(content), *options)
     assert training.table.to_pydict() == TABLE
-    assert training.target.values.tolist() == list("abab")
+    assert training.target.values.to_pylist() == list("abab")
     assert "y; 0 rows had none" in shell.capsys.readouterr().out
 
 
@@ -78,6 +80,18 @@ def test_duckdb_loads_no_extension():
     with connect() as connection:
         query = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%known_extensions'"
         assert connection.sql(query).fetchall() == [("false",), ("false",)]
+
+
+def test_ctrl_c_in_a_query_is_not_taken_for_a_bad_file():
+    ctrl_c = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs start without it
+    try:
+        with pytest.raises(KeyboardInterrupt), connect() as connection:
+            ctrl_c.start()
+            connection.sql("SELECT sum(hash(range)) FROM range(20_000_000_000)").to_arrow_table()
+    finally:
+        ctrl_c.cancel()
+        signal.signal(signal.SIGINT, previous)
 
 
 def test_a_url_is_only_ever_a_local_path(shell):
@@ -102,6 +116,7 @@ def test_a_url_is_only_ever_a_local_path(shell):
         (["01/02/2024", "13/02/2024"], [], [datetime(2024, 2, 1), datetime(2024, 2, 13)]),
         (["01/02/24", "02/13/24 9:30"], [], [datetime(2024, 1, 2), datetime(2024, 2, 13, 9, 30)]),
         (["01.02.2024", "03.04.2024"], [], [datetime(2024, 2, 1), datetime(2024, 4, 3)]),
+        (["Feb 1, 2024", "3 April 2024"], [], [datetime(2024, 2, 1), datetime(2024, 4, 3)]),
         (["01/02/2024"], ["--date-format", "%m/%d/%Y"], [datetime(2024, 1, 2)]),
         (["20240201"], ["--date-format", "%Y%m%d"], [datetime(2024, 2, 1)]),
     ],
@@ -195,7 +210,7 @@ def test_parquet_keeps_its_types(shell):
         "region": ["NA", "EU"],
     }
     assert training.table["single"].type == pa.float32()
-    assert training.target.values.tolist() == ["NA", "EU"]
+    assert training.target.values.to_pylist() == ["NA", "EU"]
     assert "ordinal, 3 levels ('low', 'mid', 'high')" in shell.capsys.readouterr().out
 
 
@@ -217,7 +232,7 @@ def test_parquet_keeps_its_types(shell):
 def test_task_and_labels(shell, labels, options, classifies, expected):
     target = read(shell.write("x;y\n" + "".join(f"1;{label}\n" for label in labels)), *options).target
     assert target.classifies == classifies
-    assert target.values[: len(expected)].tolist() == expected
+    assert target.values[: len(expected)].to_pylist() == expected
 
 
 def test_a_target_that_is_neither_numbers_nor_classes_is_refused(shell):

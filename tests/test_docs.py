@@ -1,0 +1,55 @@
+"""Runs the examples of the README and docs/, each page from top to bottom in a folder of its own."""
+
+import re
+import shlex
+from pathlib import Path
+
+import matplotlib
+import matplotlib.pyplot as plt
+import pytest
+
+from gpu_dtree.cli.main import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+BLOCK = re.compile(r"^(?P<indent> *)```(?P<language>\w*)\n(?P<code>.*?)^ *```$", re.MULTILINE | re.DOTALL)
+
+
+def examples(page):
+    """("python", code object) and, for the command line's page, ("command", arguments)."""
+    text = page.read_text(encoding="utf-8")
+    for block in BLOCK.finditer(text):
+        code = re.sub(f"(?m)^{block['indent']}", "", block["code"])
+        if block["language"] == "python":
+            lines_above = text.count("\n", 0, block.start("code"))  # so that a traceback points at the page
+            yield "python", compile("\n" * lines_above + code, str(page), "exec")
+        elif block["language"] == "sh" and page.name == "cli.md":
+            for arguments in re.findall(r"(?m)^gpu-dtree (.*)", code):
+                yield "command", shlex.split(arguments, comments=True)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    namespace = {"__name__": "__main__"}
+    try:
+        for kind, example in examples(page):
+            if kind == "python":
+                exec(example, namespace)
+            else:
+                assert main(example) == 0, example
+    finally:
+        plt.close("all")
+
+
+def test_every_command_has_an_example():
+    commands = {example[0] for kind, example in examples(ROOT / "docs/cli.md") if kind == "command"}
+    assert commands == {"demo", "info", "fit", "predict", "show", "splits"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
+    targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
