@@ -105,16 +105,14 @@ SHUFFLES(long long) SHUFFLES(unsigned long long) SHUFFLES(float) SHUFFLES(double
 
 // Memory
 
+// A checked access may give way to another warp, so an atomic checks first and then acts unchecked.
+#define UNCHECKED static __attribute__((noinline, unused, no_sanitize("kernel-address")))
 #define ATOMIC(name, T, update) \
-  INTRINSIC T name(T* address, T value) { const T old = *(volatile T*)address; *address = update; return old; }
+  UNCHECKED T unchecked_##name(T* address, T value) { const T old = *address; *address = update; return old; } \
+  INTRINSIC T name(T* address, T value) { return (void)+*(volatile T*)address, unchecked_##name(address, value); }
 #define INTEGER_ATOMICS(T) \
   ATOMIC(atomicAdd, T, old + value) ATOMIC(atomicAnd, T, old & value) \
-  ATOMIC(atomicOr, T, old | value) ATOMIC(atomicXor, T, old ^ value) \
-  INTRINSIC T atomicCAS(T* address, T expected, T value) { \
-    const T old = *(volatile T*)address; \
-    if (old == expected) *address = value; \
-    return old; \
-  }
+  ATOMIC(atomicOr, T, old | value) ATOMIC(atomicXor, T, old ^ value)
 #define ORDER_ATOMICS(T) ATOMIC(atomicMax, T, old < value ? value : old) ATOMIC(atomicMin, T, value < old ? value : old)
 INTEGER_ATOMICS(int) INTEGER_ATOMICS(unsigned) INTEGER_ATOMICS(unsigned long long)
 ORDER_ATOMICS(int) ORDER_ATOMICS(unsigned) ORDER_ATOMICS(long long) ORDER_ATOMICS(unsigned long long)

@@ -89,3 +89,8 @@ def test_threads_that_have_left_are_not_waited_for(cuda):
 def test_a_warp_may_spin_on_a_later_one(cuda):
     body = "if (t == 255) atomicExch((u64*)out, 9ull); if (t == 1) while (!(out[1] = *(volatile i64*)out));"
     assert run(cuda, body)[1] == 9
+
+
+def test_no_atomic_update_is_lost_in_a_long_kernel(cuda):
+    body = "for (int i = 0; i < 5000; i++) atomicAdd((u64*)out, 1ull);"
+    assert run(cuda, body)[0] == 5000 * 256
