@@ -11,7 +11,11 @@ constexpr double NO_CUT = -1.0;
 // More than the relative error of a handful of float32 operations.
 constexpr float SLACK = 2e-6f;
 
+constexpr double TINY = 1e-300;
+
 #if KIND != CLASSES
+
+__device__ inline double deviance(double ratio) { return ratio * exact_log(fmax(ratio, TINY)) - (ratio - 1.0); }
 
 // L - R, rounded towards zero to a multiple of 2^shift.
 __device__ inline i64 truncated_lead(i64 left, i64 total, int shift) {
@@ -25,8 +29,8 @@ __device__ inline double factor_of(const NodeTable& nodes, const Node& node, int
 
 __device__ inline double likelihood(Amount left, Amount total, Mass left_mass, Mass mass) {
   auto side = [&](Amount amount, Mass side_mass) {
-    const double ratio = fmax((double)amount, 1.0) * (double)mass / ((double)side_mass * fmax((double)total, 1.0));
-    return (double)amount * exact_log(ratio);
+    const double ratio = (double)amount * (double)mass / ((double)side_mass * fmax((double)total, 1.0));
+    return (double)side_mass * ((double)total / (double)mass) * deviance(ratio);
   };
   return side(left, left_mass) + side(total - left, mass - left_mass);
 }
@@ -97,20 +101,21 @@ struct ClassTerm {
   __device__ ClassTerm(const NodeTable& table, const Node& node)
       : nodes(table), unit(WEIGHTING == REAL ? 1.0 / (double)node.mass : table.mass_unit) {}
 
-  __device__ i64 operator()(Mass amount) const {
-    if (!LOGARITHMIC && WEIGHTING != REAL) return (i64)amount * amount;
-    if (LOGARITHMIC && nodes.term_table) return __ldg(nodes.term_table + amount);
+  __device__ Terms operator()(Mass amount) const {
+    if (!LOGARITHMIC && WEIGHTING != REAL) return {(i64)amount * amount, 0};
+    if (LOGARITHMIC && nodes.term_table) return {__ldg(nodes.term_table + amount), 0};
     const double share = (double)amount * unit;
-    if (!LOGARITHMIC) return (i64)(share * share * nodes.term_scale);
-    return (i64)rint(share * exact_log(fmax((double)amount, 1.0) * unit) * nodes.term_scale);
+    if (LOGARITHMIC) return {(i64)rint(share * exact_log(fmax((double)amount, 1.0) * unit) * nodes.term_scale), 0};
+    const double square = share * share * nodes.term_scale, high = floor(square);
+    return {(i64)high, (i64)((square - high) * nodes.low_limb_scale)};
   }
 };
 
 // The sums that score a cut of many classes. Entropy needs only the sum of both sides' terms, and
 // keeps it in `left_terms`.
 struct ClassSums {
-  i64 left_terms;
-  i64 right_change;  // the right side's terms, less the node's
+  Terms left_terms;
+  Terms right_change;  // the right side's terms, less the node's
   Mass left_mass;
 };
 
@@ -121,8 +126,8 @@ struct ClassScore {
 
   __device__ ClassScore(const Node& node, const ClassTerm& term, const ClassSums& sums) {
     const Mass mass = (Mass)node.mass;
-    const i64 of_sides = term(sums.left_mass) + term(mass - sums.left_mass) - term(mass);
-    score = max(sums.left_terms - term.nodes.outputs() * of_sides, 0ll);
+    const Terms of_sides = term(sums.left_mass) + term(mass - sums.left_mass) - term(mass);
+    score = max(sums.left_terms.high - term.nodes.outputs() * of_sides.high, 0ll);
   }
   __device__ float ceiling() const { return (float)score * (1.0f + SLACK); }
   __device__ double exact() const { return (double)score; }
@@ -131,24 +136,29 @@ struct ClassScore {
 #else
 
 struct ClassScore {
-  i64 left_terms, right_terms, squares;
+  Terms left_terms, right_terms, squares;
   Mass left_mass, right_mass;
+  double low_limb_scale;
 
-  __device__ ClassScore(const Node& node, const ClassTerm&, const ClassSums& sums)
+  __device__ ClassScore(const Node& node, const ClassTerm& term, const ClassSums& sums)
       : left_terms(sums.left_terms), right_terms(sums.right_change + node.squares), squares(node.squares),
-        left_mass(sums.left_mass), right_mass((Mass)node.mass - sums.left_mass) {}
+        left_mass(sums.left_mass), right_mass((Mass)node.mass - sums.left_mass),
+        low_limb_scale(term.nodes.low_limb_scale) {}
+
+  template <class Float> __device__ Float value(Terms terms) const {
+    return Terms::HAS_LOW ? (Float)terms.high + (Float)terms.low * (Float)(1 / low_limb_scale) : (Float)terms.high;
+  }
 
   __device__ float ceiling() const {
-    const float sides =
-        __fdividef((float)left_terms, (float)left_mass) + __fdividef((float)right_terms, (float)right_mass);
-    const float whole = __fdividef((float)squares, (float)(left_mass + right_mass));
-    return fmaxf(sides * (1.0f + SLACK) - whole * (1.0f - SLACK), 0.0f);
+    auto mean = [&](Terms terms, Mass mass) { return __fdividef(value<float>(terms), (float)mass); };
+    const float sides = mean(left_terms, left_mass) + mean(right_terms, right_mass);
+    return fmaxf(sides * (1.0f + SLACK) - mean(squares, left_mass + right_mass) * (1.0f - SLACK), 0.0f);
   }
 
   __device__ double exact() const {
     const double left = (double)left_mass, right = (double)right_mass;
-    const double sides = ((double)left_terms * right + (double)right_terms * left) / (left * right);
-    const double score = sides - (double)squares / (double)(left_mass + right_mass);
+    const double sides = (value<double>(left_terms) * right + value<double>(right_terms) * left) / (left * right);
+    const double score = sides - value<double>(squares) / (double)(left_mass + right_mass);
     return score > 0.0 ? score : 0.0;
   }
 };
@@ -161,8 +171,7 @@ struct ClassScore {
 // One target's share of a regression impurity, with targets in [0, 1).
 __device__ inline double row_loss(double unit, double mean, double factor) {
 #if LOGARITHMIC
-  const double ratio = (unit > 0 ? unit : 1.0) / (mean > 0 ? mean : 1.0);
-  return fmax(unit * exact_log(ratio) + (mean - unit), 0.0) * factor;
+  return fmax(mean * deviance(unit / fmax(mean, TINY)), 0.0) * factor;
 #else
   const double error = (unit - mean) * factor;
   return error * error;

@@ -28,12 +28,26 @@ typedef i64 Amount;
 typedef Mass Amount;
 #endif
 
+#if KIND == CLASSES
+
+// A sum of `class_term`s. Only Gini with real weights uses the low limb.
+struct Terms {
+  static constexpr bool HAS_LOW = WEIGHTING == REAL && !LOGARITHMIC;
+  i64 high, low;
+
+  __device__ Terms operator+(Terms other) const { return {high + other.high, HAS_LOW ? low + other.low : 0}; }
+  __device__ Terms operator-(Terms other) const { return {high - other.high, HAS_LOW ? low - other.low : 0}; }
+  __device__ void operator+=(Terms other) { *this = *this + other; }
+};
+
+#endif
+
 struct Node {
   i64 rows, mass;
   u64 key;
   i64 root, weight_exponent;
 #if KIND == CLASSES
-  i64 squares;
+  Terms squares;
 #elif KIND == MEANS
   i64 target_exponent, amount_bits, shift, spread_high, spread_low;
 #endif
@@ -46,7 +60,7 @@ struct NodeTable {
   i64 count, width;
   i64 n_outputs, n_channels;
   i64 n_first_classes;  // the classes of the first output
-  double term_scale, mass_unit;  // for many classes; see criteria.py
+  double term_scale, low_limb_scale, mass_unit;  // for many classes; see criteria.py
   const i64* term_table;
 
   __device__ Node& operator[](i64 index) const { return *(Node*)(words + index * width); }

@@ -55,13 +55,15 @@ KERNEL sum_tiles(Level level, Lists lists, Search search, Counter* spill) {
   }
 }
 
+__device__ inline Terms warp_sum(Terms terms) { return {warp_sum(terms.high), Terms::HAS_LOW ? warp_sum(terms.low) : 0}; }
+
 // Sets the counters to the start of the tile, and returns the sums there. All 32 lanes must call it.
 __device__ inline ClassSums start_tile(const Level& level, const Search& search, const Share& share, int slot,
                                        Counter* counters) {
   const int index = level.node_of[share.first], n_classes = (int)level.nodes.n_channels;
   const Node& node = level.nodes[index];
   const ClassTerm term(level.nodes, node);
-  i64 left_terms = 0, right_terms = 0;
+  Terms left_terms = {}, right_terms = {};
   Mass left_mass = 0;
   for (int label = lane_index(); label < n_classes; label += WARP) {
     const Mass left = (Mass)share.carry(search, (i64)slot * n_classes + label);
@@ -80,6 +82,11 @@ template <class T> __device__ inline T scan_step(T change, int reach, bool conti
   const T after = segmented_scan(change, reach) + (continues ? carry : 0);
   carry = __shfl_sync(ALL_LANES, after, WARP - 1);
   return after - change;
+}
+
+__device__ inline Terms scan_step(Terms change, int reach, bool continues, Terms& carry) {
+  const i64 high = scan_step(change.high, reach, continues, carry.high);
+  return {high, Terms::HAS_LOW ? scan_step(change.low, reach, continues, carry.low) : 0};
 }
 
 KERNEL score(Level level, Lists lists, Search search, Counter* spill) {
@@ -108,7 +115,7 @@ KERNEL score(Level level, Lists lists, Search search, Counter* spill) {
       const bool continues = left_rows > lane_index();
       const Mass mass = level.mass_of(entry);
 
-      i64 left_change = 0, right_change = 0;
+      Terms left_change = {}, right_change = {};
       for (int output = 0; output < level.nodes.outputs(); output++) {
         const int label = level.class_of(entry, output);
         const Mass left = pass_class(counters, label, mass, index, reach);
@@ -117,8 +124,8 @@ KERNEL score(Level level, Lists lists, Search search, Counter* spill) {
         left_change += term(left + mass) - term(left), right_change += term(right - mass) - term(right);
       }
       ClassSums sums;
-      sums.left_terms = scan_step(left_change + (LOGARITHMIC ? right_change : 0), reach, continues, carry.left_terms);
-      sums.right_change = LOGARITHMIC ? 0 : scan_step(right_change, reach, continues, carry.right_change);
+      sums.left_terms = scan_step(LOGARITHMIC ? left_change + right_change : left_change, reach, continues, carry.left_terms);
+      sums.right_change = LOGARITHMIC ? Terms{} : scan_step(right_change, reach, continues, carry.right_change);
       sums.left_mass = WEIGHTING == UNWEIGHTED ? left_rows : scan_step(mass, reach, continues, carry.left_mass);
 
       u64 mark = 0;

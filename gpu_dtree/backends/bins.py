@@ -6,6 +6,9 @@ from gpu_dtree.arrays import Array, namespace_of
 from gpu_dtree.backends.task import Plan
 from gpu_dtree.data.table import Table
 
+_EDGE_NUDGE = 1 + 2.0**-40
+"""A middle on the edge of two groups joins the upper one, however the weights round."""
+
 
 def binned_columns(table: Table, plan: Plan) -> np.ndarray:
     """A mask of the columns that the plan groups."""
@@ -28,7 +31,7 @@ def group_starts(plan: Plan, rows: Array, new_value: Array) -> Array:
         if int(xp.count_nonzero(edges[1:] != edges[:-1])) <= plan.max_bins:
             return new_value
     middle = (edges[1:] + edges[:-1]).astype(np.float64) / (2.0 * int(edges[-1]))
-    group = xp.minimum(xp.floor(middle * plan.max_bins), plan.max_bins - 1.0)
+    group = xp.minimum(xp.floor(middle * (plan.max_bins * _EDGE_NUDGE)), plan.max_bins - 1.0)
     thinned = new_value.copy()
     thinned[starts[1:]] = group[1:] != group[:-1]
     return thinned

@@ -1,7 +1,7 @@
 """The criteria: from a node's integer sums to scores, gains, impurities and values.
 
-A score ranks the cuts of one node. It is never negative, and `decrease` turns it into the node's
-weight times the gain. kernels/criteria.cuh repeats the scores operation for operation, so that
+A score ranks the cuts of one node. It is never negative, and `gain` turns it into the fall in
+impurity. kernels/criteria.cuh repeats the scores operation for operation, so that
 they round alike. The formulas treat both sides alike, so a cut and its mirror image tie exactly.
 
 Below, L and R are a channel's sums on the left and right, T is their total, and Wl, Wr and W are
@@ -21,6 +21,7 @@ from gpu_dtree.backends.task import Kind, Task, Weighting
 NO_CUT = -1.0
 """The score of a place where no cut may fall."""
 
+_TINY = 1e-300
 _ENTROPY_HEADROOM = 6
 """Bits for the size of an entropy in nats, on both sides of a cut."""
 
@@ -109,13 +110,18 @@ def _likelihood(
 ) -> Array:
     """L log((L / Wl) / (T / W)), plus the same on the right."""
     xp = namespace_of(channel.left)
-    total = xp.maximum(channel.total, 1).astype(np.float64)
+    total = channel.total.astype(np.float64)
 
     def side(amount: Array, side_weight: Array) -> Array:
-        amount = amount.astype(np.float64)
-        return amount * log(xp.maximum(amount, 1.0) * weight / (side_weight * total))
+        ratio = amount * weight / (side_weight * xp.maximum(total, 1.0))
+        return side_weight * (total / weight) * _deviance(ratio, log)
 
     return side(channel.left, left_weight) + side(channel.total - channel.left, right_weight)
+
+
+def _deviance(ratio: Array, log: Callable) -> Array:
+    """r log r - (r - 1). The linear parts sum to 0 over a node, and keep the digits of an r near 1."""
+    return ratio * log(namespace_of(ratio).maximum(ratio, _TINY)) - (ratio - 1.0)
 
 
 def row_loss(task: Task, unit: Array, mean: Array, factor: Array) -> Array:
@@ -124,8 +130,7 @@ def row_loss(task: Task, unit: Array, mean: Array, factor: Array) -> Array:
         error = (unit - mean) * factor
         return error * error
     xp = namespace_of(unit)
-    ratio = xp.where(unit > 0, unit, 1.0) / xp.where(mean > 0, mean, 1.0)
-    return xp.maximum(unit * log(ratio) + (mean - unit), 0.0) * factor
+    return xp.maximum(mean * _deviance(unit / xp.maximum(mean, _TINY), log), 0.0) * factor
 
 
 # Many classes
@@ -144,19 +149,34 @@ def mass_unit(task: Task, mass: Array) -> Array | float:
     return 2.0 ** -task.max_mass.bit_length()
 
 
+def n_limbs(task: Task) -> int:
+    """How many integers hold a `class_term`. A light side's squares would vanish in one."""
+    return 2 if task.weighting is Weighting.REAL and not task.logarithmic else 1
+
+
+def low_limb_scale(task: Task) -> float:
+    return 2.0 ** (SUM_BITS - task.n_channels.bit_length())
+
+
 def class_term(task: Task, amount: Array, unit: Array | float) -> Array:
-    """The square, or x log x, of a class's mass, as an integer.
+    """The square, or x log x, of a class's mass, as integers: limbs along a new first axis.
 
     Moving a row across a cut changes one term a side, so sums of terms can be scanned in a time
     that does not depend on the number of classes.
     """
     if not task.logarithmic and task.weighting is not Weighting.REAL:
-        return amount * amount
+        return (amount * amount)[None]
     xp = namespace_of(amount)
     share = amount * unit
-    if not task.logarithmic:
-        return (share * share * term_scale(task)).astype(np.int64)
-    return xp.rint(share * log(xp.maximum(amount, 1) * unit) * term_scale(task)).astype(np.int64)
+    if task.logarithmic:
+        return xp.rint(share * log(xp.maximum(amount, 1) * unit) * term_scale(task)).astype(np.int64)[None]
+    square = share * share * term_scale(task)
+    high = xp.floor(square)
+    return xp.stack([high, (square - high) * low_limb_scale(task)]).astype(np.int64)
+
+
+def _from_limbs(task: Task, terms: Array) -> Array:
+    return terms[0] if len(terms) == 1 else terms[0] + terms[1] * (1 / low_limb_scale(task))
 
 
 def term_table(xp: Any, task: Task) -> Array | None:
@@ -167,18 +187,20 @@ def term_table(xp: Any, task: Task) -> Array | None:
     return class_term(task, xp.arange(task.max_mass + 1, dtype=np.int64), mass_unit(task, None))
 
 
-def gini_score(left_terms: Array, right_terms: Array, squares: Array, left_mass: Array, mass: Array) -> Array:
+def gini_score(
+    task: Task, left_terms: Array, right_terms: Array, squares: Array, left_mass: Array, mass: Array
+) -> Array:
     left_weight, right_weight = left_mass.astype(np.float64), (mass - left_mass).astype(np.float64)
-    score = left_terms * right_weight
-    score += right_terms * left_weight
+    score = _from_limbs(task, left_terms) * right_weight
+    score += _from_limbs(task, right_terms) * left_weight
     score /= left_weight * right_weight
-    score -= squares / mass
+    score -= _from_limbs(task, squares) / mass
     return namespace_of(score).maximum(score, 0.0, out=score)
 
 
 def entropy_score(task: Task, change: Array, term: Callable, left_mass: Array, mass: Array) -> Array:
     """`change` is both sides' terms less the node's; `term` is `class_term` within the node."""
-    score = change - task.n_outputs * (term(left_mass) + term(mass - left_mass) - term(mass))
+    score = change[0] - task.n_outputs * (term(left_mass)[0] + term(mass - left_mass)[0] - term(mass)[0])
     return namespace_of(score).maximum(score, 0).astype(np.float64)
 
 
@@ -198,16 +220,16 @@ def score_of_sums(nodes: Nodes, left_mass: Array, left: Array, totals: Array) ->
     def term(amount: Array) -> Array:
         return class_term(task, amount, mass_unit(task, mass))
 
-    sides = term(left).sum(axis=0), term(totals[:, :, None] - left).sum(axis=0)
-    squares = nodes.squares[:, None]
+    sides = term(left).sum(axis=1), term(totals[:, :, None] - left).sum(axis=1)
+    squares = nodes.squares[: n_limbs(task), :, None]
     if task.logarithmic:
         return entropy_score(task, sides[0] + sides[1] - squares, term, left_mass, mass)
-    return gini_score(*sides, squares, left_mass, mass)
+    return gini_score(task, sides[0], sides[1], squares, left_mass, mass)
 
 
-def decrease(nodes: Nodes, score: Array) -> Array:
-    """Each node's weight times the gain of a cut with `score`."""
-    task, mass, exponent = nodes.task, nodes.mass.astype(np.float64), nodes.weight_exponent
+def gain(nodes: Nodes, score: Array) -> Array:
+    """Each node's impurity, less the weighted mean of its children's after a cut with `score`."""
+    task, mass = nodes.task, nodes.mass.astype(np.float64)
     if task.kind is Kind.CLASSES:
         unit = mass_unit(task, nodes.mass)
         if task.logarithmic:
@@ -216,11 +238,10 @@ def decrease(nodes: Nodes, score: Array) -> Array:
             score = score / (unit * unit * term_scale(task))
     elif not task.logarithmic:
         score = score / (mass * (2.0 if task.kind is Kind.BINARY else 4.0))
+    score = score / (mass * task.n_outputs)
     if task.kind is Kind.MEANS:
-        exponent = exponent + (nodes.target_exponent - nodes.amount_bits) * _loss_degree(task)
-    elif task.logarithmic:
-        score = score / LN2
-    return times_power_of_two(score / task.n_outputs, exponent)
+        return times_power_of_two(score, (nodes.target_exponent - nodes.amount_bits) * _loss_degree(task))
+    return score / LN2 if task.logarithmic else score
 
 
 def _loss_degree(task: Task) -> int:

@@ -46,9 +46,6 @@ class Nodes:
     key = _Word(2, np.uint64)
     root = _Word(3)
     weight_exponent = _Word(4)
-    # Classes only:
-    squares = _Word(5)
-    """The sum of `criteria.class_term` over the totals."""
     # Means only:
     target_exponent = _Word(5)
     amount_bits = _Word(6)
@@ -57,7 +54,7 @@ class Nodes:
     """With `spread_low`, the rows' summed loss about the node's mean, in two limbs."""
     spread_low = _Word(9)
 
-    _HEADER = (5, 6, 10)  # by Kind
+    _HEADER = (5, 7, 10)  # by Kind
 
     def __init__(self, task: Task, words: Array) -> None:
         self.task, self.words = task, words
@@ -76,12 +73,14 @@ class Nodes:
     def take(self, index: Array) -> "Nodes":
         return Nodes(self.task, self.words.take(index, axis=0))
 
-    def part(self, span: slice) -> "Nodes":
-        return Nodes(self.task, self.words[span])
-
     def _channels(self, block: int) -> Array:
         first = self._HEADER[self.task.kind] + block * self.task.n_channels
         return self.words[:, first : first + self.task.n_channels]
+
+    @property
+    def squares(self) -> Array:
+        """For many classes: the sum of `criteria.class_term` over the totals, as (2 limbs, nodes)."""
+        return self.words[:, 5:7].T
 
     @property
     def totals(self) -> Array:
@@ -104,7 +103,7 @@ class Cuts:
     """-1 if the node stays a leaf."""
     score = _Word(1, np.float64)
     slot = _Word(2)
-    """Where `list` stood among those that the node looked at."""
+    """On the GPU, where `list` stood among those that the node looked at."""
     n_left = _Word(3)
     row_below = _Word(4)
     row_above = _Word(5)

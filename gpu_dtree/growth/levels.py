@@ -68,7 +68,9 @@ class _Rules:
         if not least and self.best_first is None:
             return
         xp = namespace_of(source)
-        gain = criteria.decrease(nodes, cuts.score) / criteria.weight(self._roots)[nodes.root]
+        roots = self._roots.take(nodes.root)
+        share = times_power_of_two(nodes.mass / roots.mass, nodes.weight_exponent - roots.weight_exponent)
+        gain = criteria.gain(nodes, cuts.score) * share
         wanted = (cuts.list >= 0) & (gain >= least * (1 - _ROUNDING))
         if self.best_first is not None:
             wanted = xp.asarray(self.best_first.admit(*map(to_host, (source, nodes.root, gain, wanted))))

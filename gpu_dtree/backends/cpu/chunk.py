@@ -6,6 +6,7 @@ for the cut *after* position p.
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,19 +22,31 @@ from gpu_dtree.backends.task import Kind
 EVERYWHERE = slice(None)
 
 
+class Query(NamedTuple):
+    """Nodes to search. `samples` has each one's rows in turn."""
+
+    ranks: Ranks
+    term_table: np.ndarray | None
+    random_ties: bool
+    """Otherwise the earliest slot wins a tie."""
+    nodes: Nodes
+    samples: Samples
+    lists: np.ndarray | None
+    min_mass: np.ndarray | None
+
+    def part(self, nodes: np.ndarray | slice, positions: np.ndarray | slice) -> "Query":
+        return self._replace(
+            nodes=Nodes(self.nodes.task, self.nodes.words[nodes]),
+            samples=self.samples.take(positions),
+            lists=None if self.lists is None else self.lists[nodes],
+            min_mass=None if self.min_mass is None else self.min_mass[nodes],
+        )
+
+
 class Chunk:
-    def __init__(
-        self,
-        ranks: Ranks,
-        nodes: Nodes,
-        samples: Samples,
-        lists: np.ndarray | None,
-        min_mass: np.ndarray | None,
-        term_table: np.ndarray | None,
-        place: tuple[slice, slice],
-    ) -> None:
-        self.ranks, self.nodes, self.samples, self.task = ranks, nodes, samples, nodes.task
-        self.lists, self.min_mass, self.place = lists, min_mass, place
+    def __init__(self, query: Query) -> None:
+        self.ranks, term_table, self.random_ties, nodes, samples, self.lists, self.min_mass = query
+        self.nodes, self.samples, self.task = nodes, samples, nodes.task
         self.sizes = nodes.rows.copy()
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.node = np.arange(len(nodes)).repeat(self.sizes)
@@ -57,8 +70,8 @@ class Chunk:
 
     def running_sums(self, values: np.ndarray, totals: np.ndarray) -> np.ndarray:
         """Sum `values` in place along each list, starting afresh at each node. A node's sum is `totals`."""
-        values[:, self.starts[1:]] -= totals[:-1]
-        return np.cumsum(values, axis=1, out=values)
+        values[..., self.starts[1:]] -= totals[..., :-1]
+        return np.cumsum(values, axis=-1, out=values)
 
     @cached_property
     def amounts(self) -> np.ndarray:
@@ -107,7 +120,7 @@ class Block:
             valid &= np.minimum(left_mass, mass - left_mass) >= chunk.min_mass[node]
         with np.errstate(divide="ignore", invalid="ignore"):  # nothing is right of a node's last row
             if task.kind is Kind.CLASSES:
-                scores = chunk.class_terms.scores([sums[:, at] for sums in self._sums], left_mass, node)
+                scores = chunk.class_terms.scores([sums[..., at] for sums in self._sums], left_mass, node)
             else:
                 channels = (
                     criteria.channel_of(chunk.nodes, index, sums[:, at], lambda array: array[node])

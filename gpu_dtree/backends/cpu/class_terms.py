@@ -26,6 +26,7 @@ class _Grouping(NamedTuple):
 class ClassTerms:
     def __init__(self, nodes: Nodes, samples: Samples, node: np.ndarray, table: np.ndarray | None) -> None:
         self._nodes, self._task, self._mass, self._table = nodes, nodes.task, samples.mass, table
+        self._squares = nodes.squares[: criteria.n_limbs(nodes.task), None]
         self._groupings = [self._group(labels, node) for labels in samples.amounts]
         if self._mass is None:  # then every list has the same changes, in this order
             ones = np.ones((1, len(node)), np.int64)
@@ -45,13 +46,14 @@ class ClassTerms:
             else:
                 grouped = self._grouped_changes(grouping, self._mass.take(order.take(by_class)))
             for side, change in enumerate(grouped):
-                placed = np.empty(order.shape, np.int64)
-                placed.ravel()[by_class] = change
+                placed = np.empty((len(change), *order.shape), np.int64)
+                for limb, of_limb in zip(placed, change, strict=True):
+                    limb.ravel()[by_class] = of_limb
                 if output:
                     result[side] += placed
                 else:
                     result.append(placed)
-        squares = self._nodes.squares
+        squares = self._squares
         return list(
             zip(result, [0 * squares] if self._task.logarithmic else [squares, -squares], strict=True)
         )
@@ -60,12 +62,12 @@ class ClassTerms:
         mass = self._nodes.mass[node]
         if self._task.logarithmic:
             return criteria.entropy_score(self._task, sums[0], lambda x: self._term(x, mass), left_mass, mass)
-        squares = self._nodes.squares[node]
-        return criteria.gini_score(sums[0], sums[1] + squares, squares, left_mass, mass)
+        squares = self._squares[..., node]
+        return criteria.gini_score(self._task, sums[0], sums[1] + squares, squares, left_mass, mass)
 
     def _term(self, amount: np.ndarray, node_mass: np.ndarray) -> np.ndarray:
         if self._table is not None:
-            return self._table.take(amount)
+            return self._table.take(amount, axis=1)
         return criteria.class_term(self._task, amount, criteria.mass_unit(self._task, node_mass))
 
     def _group(self, labels: np.ndarray, node: np.ndarray) -> _Grouping:
@@ -79,14 +81,14 @@ class ClassTerms:
         starts, node_mass = grouping.starts, self._nodes.mass[grouping.node]
         mass[:, starts[1:]] -= grouping.total[starts[:-1]]
         left = np.cumsum(mass, axis=1, out=mass)
-        whole = self._term(grouping.total[starts], node_mass[starts])
+        whole = self._term(grouping.total[None, starts], node_mass[starts])
         sides = [(self._term(left, node_mass), 0), (self._term(grouping.total - left, node_mass), whole)]
         if self._task.logarithmic:
             sides = [(sides[0][0] + sides[1][0], whole)]
         changes = []
         for terms, initial in sides:
             change = np.empty_like(terms)
-            np.subtract(terms[:, 1:], terms[:, :-1], out=change[:, 1:])
-            change[:, starts] = terms[:, starts] - initial
+            np.subtract(terms[..., 1:], terms[..., :-1], out=change[..., 1:])
+            change[..., starts] = terms[..., starts] - initial
             changes.append(change)
         return changes

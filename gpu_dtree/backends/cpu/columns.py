@@ -12,14 +12,18 @@ from scipy import sparse
 
 from gpu_dtree.arrays import spans, to_host
 from gpu_dtree.backends.bins import binned_columns, group_starts
+from gpu_dtree.backends.cpu.constancy import PackedRows
 from gpu_dtree.backends.cpu.frontier import Frontier
 from gpu_dtree.backends.cpu.ranks import Ranks
+from gpu_dtree.backends.exact_math import exponent_of
 from gpu_dtree.backends.lists import ListMap
 from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.backends.task import Plan, Roots, Task
 from gpu_dtree.data.table import Table
 
 _BATCH_ROWS = 1 << 17
+_PACKED_BITS = 128
+"""Testing this many bits of each row costs a fraction of searching one list."""
 _BLOCK_COLUMNS = 16
 """Columns transposed together: a cache line of float32."""
 
@@ -48,6 +52,7 @@ def _rank_table(table: Table, plan: Plan) -> Ranks:
     ranks = np.empty((table.n_columns, table.n_rows), np.uint32)
     n_values = np.empty(table.n_columns, np.int64)
     groups: list[np.ndarray] = []
+    n_lopsided, quarter = 0, max(1, table.n_rows // 4)  # columns in which one value has a quarter of the rows
     for index, column in enumerate(_columns(table)):
         rows, new_value, n_present = _sort(column)
         if n_present and np.isinf(column[rows[[0, n_present - 1]]]).any():
@@ -55,12 +60,21 @@ def _rank_table(table: Table, plan: Plan) -> Ranks:
         rank = np.cumsum(new_value, dtype=np.uint32) - np.uint32(1)
         ranks[index, rows] = rank
         n_missing[index], n_values[index] = table.n_rows - n_present, int(rank[-1]) + 1
+        n_lopsided += bool((rank[quarter:] == rank[:-quarter]).any())
         if plan.max_bins is not None:
             starts = new_value.copy()
             if binned[index]:
                 starts[:n_present] = group_starts(plan, rows[:n_present], new_value[:n_present])
             groups.append(np.cumsum(starts[new_value], dtype=np.uint32))
-    return Ranks(ListMap(np, table, n_missing), ranks, n_values, groups)
+    result = Ranks(ListMap(np, table, n_missing), ranks, n_values, groups)
+    bits = exponent_of(n_values)
+    if 4 * n_lopsided >= table.n_columns and bits.sum() <= _PACKED_BITS * (
+        plan.max_features or table.n_columns
+    ):
+        for index, of_rank in enumerate(groups):
+            ranks[index] = of_rank[ranks[index]]
+        result.packed = PackedRows(ranks, bits)
+    return result
 
 
 def _columns(table: Table) -> Iterator[np.ndarray]:

@@ -1,30 +1,22 @@
-"""The open nodes of a level on the CPU. Each owns one stretch of `samples`."""
+"""The open nodes of a level on the CPU."""
 
 import numpy as np
 
-from gpu_dtree.arrays import spans
+from gpu_dtree.arrays import cells_per_pass, spans
 from gpu_dtree.backends import criteria
-from gpu_dtree.backends.cpu.chunk import Chunk
+from gpu_dtree.backends.cpu.chunk import Chunk, Query
 from gpu_dtree.backends.cpu.ranks import Ranks
-from gpu_dtree.backends.cpu.search import Winners, search
-from gpu_dtree.backends.cpu.tally import impure, tally
+from gpu_dtree.backends.cpu.search import search
+from gpu_dtree.backends.cpu.tally import impure, stretches, tally
 from gpu_dtree.backends.hashing import child_keys
 from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.backends.records import Children, Cuts
 from gpu_dtree.backends.task import Roots, Task
 
-_CHUNK_CELLS = 1 << 16
-"""Small nodes are searched together, about this many cells at a time."""
-_CHUNK_ROWS = 1 << 15
-"""With 30 bits of rank, the most for which node, rank and row fit in one sort key."""
-
-
-def _stretches(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """`arange(start, start + size)` for each pair, end to end."""
-    return (starts - (np.cumsum(sizes) - sizes)).repeat(sizes) + np.arange(sizes.sum())
-
 
 class Frontier:
+    """Each open node owns one stretch of the samples."""
+
     def __init__(self, backend: Backend, ranks: Ranks, task: Task, roots: Roots, min_rows: int) -> None:
         self._backend, self._ranks, self._task = backend, ranks, task
         self._terms = criteria.term_table(np, task)
@@ -34,11 +26,15 @@ class Frontier:
         self._open(np.arange(len(roots.sizes)), min_rows)
 
     def varying(self, nodes: np.ndarray, lists: np.ndarray) -> np.ndarray:
+        if (packed := self._ranks.packed) is not None:
+            if self._changes is None:
+                self._changes = packed.changes(self._samples.rows, self._starts)
+            return packed.varying(self._changes[nodes], self._ranks.lists.column[lists])
         sizes = self.open.rows[nodes]
-        rows = self._samples.rows[_stretches(self._starts[nodes], sizes)]
+        rows = self._samples.rows[stretches(self._starts[nodes], sizes)]
         firsts = np.cumsum(sizes) - sizes
         found = np.empty(lists.shape[::-1], bool)
-        for slots in spans(lists.shape[1], _CHUNK_CELLS // len(rows)):
+        for slots in spans(lists.shape[1], cells_per_pass(np) // len(rows)):
             named = lists.T[slots].repeat(sizes, axis=1)
             groups = self._ranks.groups(self._ranks.gather(rows, named), named)
             differs = groups != groups[:, firsts].repeat(sizes, axis=1)
@@ -46,16 +42,25 @@ class Frontier:
         return found.T
 
     def best_cuts(self, lists: np.ndarray | None = None, min_mass: np.ndarray | None = None) -> Cuts:
-        self._winners = Winners.none(len(self.open), self.n_rows)
-        n_slots = len(self._ranks.lists) if lists is None else lists.shape[1]
+        query = self._query(lists, min_mass)
         with self._backend.timed("score"):
-            for nodes in self._chunks(min(_CHUNK_ROWS, max(512, _CHUNK_CELLS // n_slots))):
-                search(self._chunk(nodes, lists, min_mass), self._winners)
-        return self._read_cuts()
+            if self._ranks.packed is None:
+                n_slots = len(self._ranks.lists) if lists is None else lists.shape[1]
+                cuts, self._order, self._ends_value = search(query, np.full(len(self.open), n_slots))
+            else:
+                cuts = self._search_varying(query)
+
+        def row_at(position: np.ndarray) -> np.ndarray:
+            return self._samples.rows[self._order[self._starts + position]]
+
+        cuts.row_below[:], cuts.row_above[:] = row_at(cuts.n_left - 1), row_at(cuts.n_left)
+        cuts.row_outer[:] = row_at(
+            np.where(self._ranks.lists.missing_first[cuts.list], 0, self.open.rows - 1)
+        )
+        return cuts
 
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
-        chunk = self._chunk(slice(0, len(self.open)), None, None)
-        block = next(chunk.blocks())
+        block = next(Chunk(self._query(None, None)).blocks())
         scores = np.concatenate([[criteria.NO_CUT], block.scores()[0, :-1]])
         return self._samples.rows[block.order[0]], scores
 
@@ -64,7 +69,7 @@ class Frontier:
             is_cut, parents = cuts.list >= 0, self.open
             sizes = np.column_stack([cuts.n_left, parents.rows - cuts.n_left]) * is_cut[:, None]
             kept = slice(None) if is_cut.all() else is_cut.repeat(parents.rows)
-            order, weights = self._winners.order[kept], self._samples.weights
+            order, weights = self._order[kept], self._samples.weights
             rows = self._samples.rows.take(order)
             weights = None if weights is None else weights.take(order)
             self.newest, self._born = tally(self._task, sizes.ravel(), rows, weights)
@@ -72,7 +77,7 @@ class Frontier:
         if not len(self._ranks.lists.nominal_lists):
             return Children(self.newest)
         child = np.arange(len(self.newest)).repeat(sizes.ravel())
-        is_level = self._winners.ends_value[kept] & self._ranks.lists.nominal[cuts.list][child >> 1]
+        is_level = self._ends_value[kept] & self._ranks.lists.nominal[cuts.list][child >> 1]
         return Children(self.newest, child[is_level], rows[is_level])
 
     def advance(self, min_rows: int) -> None:
@@ -83,40 +88,31 @@ class Frontier:
         sizes = self.newest.rows
         self.source = order[((sizes >= min_rows) & impure(self.newest))[order]]
         self.open = self.newest.take(self.source)
-        self._samples = self._born.take(_stretches((np.cumsum(sizes) - sizes)[self.source], self.open.rows))
-        self._starts = np.concatenate([[0], np.cumsum(self.open.rows)])
-        self.n_rows = int(self._starts[-1])
+        self._samples = self._born.take(stretches((np.cumsum(sizes) - sizes)[self.source], self.open.rows))
+        self._starts = np.cumsum(self.open.rows) - self.open.rows
+        self._changes: np.ndarray | None = None
+        self.n_rows = len(self._samples.rows)
 
-    def _chunks(self, n_rows: int) -> list[slice]:
-        """Runs of nodes that have at most `n_rows` rows together, or that are one node."""
-        chunks, first = [], 0
-        while first < len(self.open):
-            stop = int(self._starts.searchsorted(self._starts[first] + n_rows, side="right")) - 1
-            chunks.append(slice(first, max(stop, first + 1)))
-            first = chunks[-1].stop
-        return chunks
+    def _query(self, lists: np.ndarray | None, min_mass: np.ndarray | None) -> Query:
+        random_ties = self._task.random_ties and lists is None
+        return Query(self._ranks, self._terms, random_ties, self.open, self._samples, lists, min_mass)
 
-    def _chunk(self, nodes: slice, lists: np.ndarray | None, min_mass: np.ndarray | None) -> Chunk:
-        positions = slice(int(self._starts[nodes.start]), int(self._starts[nodes.stop]))
-        return Chunk(
-            self._ranks,
-            self.open.part(nodes),
-            self._samples.take(positions),
-            None if lists is None else lists[nodes],
-            None if min_mass is None else min_mass[nodes],
-            self._terms,
-            (nodes, positions),
+    def _search_varying(self, query: Query) -> Cuts:
+        """Search only the lists that vary in each node, taking nodes that have about as many together."""
+        lists = query.lists
+        if lists is None:
+            n_lists = len(self._ranks.lists)
+            lists = np.broadcast_to(np.arange(n_lists, dtype=np.int32), (len(self.open), n_lists))
+        varies = self.varying(np.arange(len(lists)), lists)
+        n_slots = np.maximum(varies.sum(axis=1), 1)
+        lists = np.take_along_axis(lists, np.argsort(~varies, axis=1, kind="stable"), axis=1)
+        nodes = np.argsort(-n_slots)
+        positions = stretches(self._starts[nodes], self.open.rows[nodes])
+        found, order, ends_value = search(query._replace(lists=lists).part(nodes, positions), n_slots[nodes])
+        cuts, self._order, self._ends_value = (np.empty_like(a) for a in (found.words, order, ends_value))
+        cuts[nodes], self._order[positions], self._ends_value[positions] = (
+            found.words,
+            positions[order],
+            ends_value,
         )
-
-    def _read_cuts(self) -> Cuts:
-        cuts, starts = self._winners.cuts, self._starts
-
-        def row_at(position: np.ndarray) -> np.ndarray:
-            return self._samples.rows[self._winners.order[position]]
-
-        cuts.row_below[:] = row_at(starts[:-1] + cuts.n_left - 1)
-        cuts.row_above[:] = row_at(starts[:-1] + cuts.n_left)
-        cuts.row_outer[:] = row_at(
-            np.where(self._ranks.lists.missing_first[cuts.list], starts[:-1], starts[1:] - 1)
-        )
-        return cuts
+        return Cuts(cuts)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpu_dtree.arrays import spans
+from gpu_dtree.backends.cpu.constancy import PackedRows
 from gpu_dtree.backends.lists import ListMap
 
 _TILE_CELLS = 1 << 15
@@ -23,6 +24,8 @@ class Ranks:
             tile = by_column[lists.column, rows]
             tile[second] = (tile[second] + 1) % self.n_values[second, None]
             self._matrix[rows] = tile.T
+        self.packed: PackedRows | None = None
+        """Set where skipping constant lists pays."""
         self._groups = self._first_group = None
         if groups:
             maps = zip(lists.column, lists.missing_first, strict=True)

@@ -1,6 +1,6 @@
 """Adding up nodes from their rows. The twin of kernels/tally.cu."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,12 @@ class Samples(NamedTuple):
     """(outputs, rows): fixed-point targets for means, and else classes."""
 
     def take(self, index: np.ndarray | slice) -> "Samples":
-        return Samples(*(None if array is None else array[..., index] for array in self))  # type: ignore[arg-type]
+        def part(array: Any) -> Any:
+            if array is None:
+                return None
+            return array[..., index] if isinstance(index, slice) else array.take(index, axis=-1)
+
+        return Samples(*map(part, self))
 
 
 def tally(
@@ -49,6 +54,11 @@ def impure(nodes: Nodes) -> np.ndarray:
     if task.kind is Kind.BINARY:
         return (nodes.totals[:, 0] > 0) & (nodes.totals[:, 0] < nodes.mass)
     return np.count_nonzero(nodes.totals, axis=1) > (task.n_outputs if task.kind is Kind.CLASSES else 0)
+
+
+def stretches(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """`arange(start, start + size)` for each pair, end to end."""
+    return (starts - (np.cumsum(sizes) - sizes)).repeat(sizes) + np.arange(sizes.sum())
 
 
 class _Segments:
@@ -90,7 +100,7 @@ def _add_classes(nodes: Nodes, segments: _Segments, labels: np.ndarray, mass: np
     present = np.flatnonzero(totals)
     node = present // task.n_channels
     terms = criteria.class_term(task, totals[present], criteria.mass_unit(task, nodes.mass[node]))
-    np.add.at(nodes.squares, node, terms)
+    nodes.squares[: len(terms)] = np.add.reduceat(terms, node.searchsorted(np.arange(len(nodes))), axis=1)
 
 
 def _add_means(nodes: Nodes, segments: _Segments, targets: np.ndarray, mass: np.ndarray | None) -> np.ndarray:
