@@ -54,7 +54,7 @@ def predict(model: TreeModel, X: Any, *, client: Client | None = None) -> da.Arr
     With a `client`, the model goes straight to its workers rather than into the task graph.
     """
     check_is_fitted(model)
-    dtype = np.result_type(*model._classes()) if isinstance(model, Classifier) else np.dtype(np.float64)
+    dtype = model._label_dtype() if isinstance(model, Classifier) else np.dtype(np.float64)
     return _map_rows(model, "predict", X, () if model.n_outputs_ == 1 else (model.n_outputs_,), dtype, client)
 
 

@@ -20,12 +20,14 @@ _TICKS_PER_MICROSECOND = {"ns": 10**3, "ps": 10**6, "fs": 10**9, "as": 10**12}
 
 def describe(vector: Vector, name: str) -> Column:
     """The schema's entry for a column. Nominal levels depend on nothing but the values present."""
-    if vector.kind == "ordinal":
-        return Column(name, "ordinal", tuple(dict.fromkeys(map(_level, vector.categories or ()))))
+    if vector.categories is None:
+        return Column(name, vector.kind, time_zone=vector.time_zone)
+    categories = list(vector.categories) if vector.kind == "ordinal" else vector.used_categories()
+    plain = list(map(_level, categories))
+    levels = list(dict.fromkeys(plain))
     if vector.kind == "nominal":
-        levels = set(map(_level, vector.used_categories()))
-        return Column(name, "nominal", tuple(sorted(levels, key=lambda each: (isinstance(each, str), each))))
-    return Column(name, vector.kind, time_zone=vector.time_zone)
+        levels.sort(key=lambda level: (isinstance(level, str), level))
+    return Column(name, vector.kind, tuple(levels), levels_are_labels=plain != categories)
 
 
 def encode(vector: Vector, column: Column) -> Array:
@@ -74,6 +76,8 @@ def stack(columns: Sequence[Array]) -> Array:
 def _fits_float32(values: Array) -> bool:
     if np.can_cast(values.dtype, np.float32):
         return True
+    if values.dtype.kind == "O":
+        return False
     if values.dtype.kind in "iu":
         return int(values.min()) >= -_FLOAT32_WHOLE and int(values.max()) <= _FLOAT32_WHOLE
     with np.errstate(over="ignore", under="ignore"):

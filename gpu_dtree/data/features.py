@@ -19,6 +19,9 @@ from gpu_dtree.data.schema import Column, Kind, Schema
 from gpu_dtree.data.table import Table
 from gpu_dtree.data.vectors import Vector, read_vector
 
+MAX_COLUMNS = 1 << 20
+"""The engine's limit, checked before any work is done for each column."""
+
 
 def read_table(X: Any, categorical_features: Any = "from_dtype") -> Table:
     """X at fit: settle the kind and the levels of each column, and encode it."""
@@ -107,6 +110,8 @@ def _check_shape(shape: tuple[int, int]) -> int:
                 f"X has 0 {noun}(s) (shape={tuple(shape)}) while a minimum of 1 is required. "
                 f"Pass at least one {cure}."
             )
+    if shape[1] > MAX_COLUMNS:
+        raise ValueError(f"X has {shape[1]:,} columns, past the limit of {MAX_COLUMNS:,}. Drop some.")
     return shape[1]
 
 

@@ -135,12 +135,14 @@ def _read_objects(values: np.ndarray, subject: str) -> Vector:
 def _read_numbers(values: np.ndarray, types: set[type], subject: str) -> Vector:
     if types <= {bool, np.bool_}:
         return Vector("boolean", values.astype(bool))
-    whole = all(issubclass(each, Integral) for each in types)
     try:
-        fits = whole and values.min() >= -(2**63) and values.max() < 2**63
-        return Vector("numeric", values.astype(np.int64 if fits else np.float64))
+        floats = values.astype(np.float64)
     except OverflowError:
         raise ValueError(f"A number in {subject} is too large for float64. Rescale it.") from None
+    if not all(issubclass(each, Integral) for each in types):
+        return Vector("numeric", floats)
+    # Whole numbers may be labels or levels, which must not merge: past int64 they stay Python's.
+    return Vector("numeric", values.astype(np.int64) if np.abs(floats).max() < 2.0**63 else values)
 
 
 def _read_times(vector: Vector, subject: str) -> Vector | None:

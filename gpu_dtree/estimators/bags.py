@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +12,7 @@ from sklearn.metrics import r2_score
 
 from gpu_dtree.arrays import Array, device_of, to_host
 from gpu_dtree.backends import select_backend
+from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.data.table import Targets
 from gpu_dtree.data.weights import total_weights
 from gpu_dtree.estimators.job import Job
@@ -84,7 +86,9 @@ def count_draws(max_samples: Any, targets: Targets) -> int:
 
 def out_of_bag(job: Job, trees: list[Tree], seeds: Sequence[int], oob_score: Any) -> dict[str, Any]:
     """The `oob_` attributes. A row that every tree drew has NaN for a prediction, and is not scored."""
-    means = _out_of_bag_means(job, trees, seeds)
+    backend = select_backend(job.device, job.table, len(trees), predicting=True)
+    with backend.session():
+        means = _out_of_bag_means(backend, job, trees, seeds)
     scored = ~np.isnan(means[:, 0, 0])
     if not scored.all():
         warnings.warn(
@@ -105,16 +109,16 @@ def out_of_bag(job: Job, trees: list[Tree], seeds: Sequence[int], oob_score: Any
     return {name: shown, "oob_score_": score}
 
 
-def _out_of_bag_means(job: Job, trees: list[Tree], seeds: Sequence[int]) -> np.ndarray:
+def _out_of_bag_means(backend: Backend, job: Job, trees: list[Tree], seeds: Sequence[int]) -> np.ndarray:
+    """Holds its device arrays in a frame of its own, and in no closure, for a failed session to release."""
     assert job.bootstrap is not None
-    backend = select_backend(job.device, job.table, len(trees), predicting=True)
-    with backend.session():
-        weights = None if job.targets.weights is None else backend.asarray(job.targets.weights)
-        bagger = Bagger(backend.xp, job.table.n_rows, weights, job.bootstrap.n_draws)
-        means = backend.predictor(trees).mean_value(
-            job.table, n_threads=job.n_threads, use=lambda index: bagger.counts(seeds[index]) == 0
-        )
-        return to_host(means)
+    weights = None if job.targets.weights is None else backend.asarray(job.targets.weights)
+    use = partial(_left_out, Bagger(backend.xp, job.table.n_rows, weights, job.bootstrap.n_draws), seeds)
+    return to_host(backend.predictor(trees).mean_value(job.table, n_threads=job.n_threads, use=use))
+
+
+def _left_out(bagger: Bagger, seeds: Sequence[int], tree: int) -> Array:
+    return bagger.counts(seeds[tree]) == 0
 
 
 def _accuracy(truth: np.ndarray, predicted: np.ndarray) -> float:

@@ -129,8 +129,9 @@ class Classifier(ClassifierMixin, TreeModel):
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The most probable class of each row, with a column for each output if there are several."""
         best = self._ask("best_class", X)
-        classes = self._classes()
-        if any(labels.dtype.kind not in "biuf" for labels in classes):
+        dtype = self._label_dtype()
+        classes = [labels.astype(dtype, copy=False) for labels in self._classes()]
+        if dtype.kind not in "biuf":
             best = to_host(best)
         xp = namespace_of(best)
         with device_of(best):
@@ -154,6 +155,13 @@ class Classifier(ClassifierMixin, TreeModel):
             _for_metric(y), to_host(self.predict(X)), sample_weight=_for_metric(sample_weight)
         )
 
+    def _label_dtype(self) -> np.dtype:
+        """One type that holds the labels of every output unchanged."""
+        dtypes = [labels.dtype for labels in self._classes()]
+        kinds = {each.kind for each in dtypes}
+        alike = len(kinds) == 1 or (kinds <= set("biuf") and max(map(_largest, self._classes())) <= 2**53)
+        return np.result_type(*dtypes) if alike else np.dtype(object)
+
     def _classes(self) -> Classes:
         return [self.classes_] if self.n_outputs_ == 1 else list(self.classes_)
 
@@ -176,6 +184,10 @@ class Regressor(RegressorMixin, TreeModel):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of `predict`."""
         return r2_score(_for_metric(y), to_host(self.predict(X)), sample_weight=_for_metric(sample_weight))
+
+
+def _largest(labels: np.ndarray) -> int:
+    return max(-int(labels[0]), int(labels[-1]))
 
 
 def _log(shares: Array) -> Array:

@@ -10,6 +10,7 @@ from sklearn.utils._param_validation import Hidden, Interval, RealNotInt, StrOpt
 
 from gpu_dtree.arrays import device_of, namespace_of
 from gpu_dtree.data.table import Table, Targets
+from gpu_dtree.data.targets import CLASSIFICATION_CRITERIA
 from gpu_dtree.growth.settings import Settings
 
 
@@ -46,7 +47,7 @@ FOREST_CONSTRAINTS: dict[str, Any] = TREE_CONSTRAINTS | {
     "warm_start": ["boolean"],
     "max_samples": [_at_least(1), Interval(RealNotInt, 0, None, closed="neither"), None],
 }
-CLASSIFIER_CRITERIA = [StrOptions({"gini", "entropy", "log_loss"})]
+CLASSIFIER_CRITERIA = [StrOptions(set(CLASSIFICATION_CRITERIA))]
 REGRESSOR_CRITERIA = [StrOptions({"squared_error", "poisson"}), Hidden(StrOptions({"friedman_mse"}))]
 
 _SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}

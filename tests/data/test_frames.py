@@ -121,6 +121,7 @@ def test_categories_that_are_intervals_or_of_mixed_types():
     frame = pd.DataFrame({"band": pd.cut([15, 3], [0, 5, 10, 20]), "mixed": ["a", 4]})
     table = read_table(frame)
     assert [column.levels for column in table.schema] == [("(0, 5]", "(5, 10]", "(10, 20]"), (4, "a")]
+    assert [column.levels_are_labels for column in table.schema] == [True, False]
     assert_array_equal(read_table_as(frame, table.schema).values, [[2, 1], [0, 0]])
 
 

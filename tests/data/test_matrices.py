@@ -99,9 +99,10 @@ def test_ways_to_list_a_nominal_column(listed):
     assert_array_equal(X, before)
 
 
-def test_levels_past_the_precision_of_float64_stay_apart():
-    table = read_table(np.array([[2**60 + 1], [2**60]]), [0])
-    assert table.schema[0].levels == (2**60, 2**60 + 1)
+@pytest.mark.parametrize("large", [2**60, 2**100])
+def test_levels_past_the_precision_of_float64_stay_apart(large):
+    table = read_table([[large + 1], [large]], [0])
+    assert table.schema[0].levels == (large, large + 1)
     assert_array_equal(table.values[:, 0], [1, 0])
 
 
@@ -127,6 +128,7 @@ def test_device_arrays_are_encoded_on_the_device(cuda, dtype):
         ([[1, 2], [3]], None, "X is not rectangular"),
         (np.ones((0, 2)), None, "X has 0 sample"),
         (np.ones((2, 0)), None, "X has 0 feature"),
+        (sparse.csr_array((2, 10**12)), None, "past the limit of 1,048,576"),
         ([[1j]], None, "Complex data"),
         ([[10**400]], None, "column 'x0' of X is too large"),
         ([[0, "1.5"], [0, "n/a"]], None, "'n/a', in column 'x1'.*categorical_features"),

@@ -99,6 +99,19 @@ def test_several_outputs_of_different_types():
     assert [shares.shape for shares in tree.predict_log_proba(X)] == [(200, 2), (200, 3)]
 
 
+@pytest.mark.parametrize(
+    "labels", [[2**70, 2**70 + 1], [["ash", 1], ["oak", 2]], [[0.0, 2**60 + 1], [1.0, 3]], [b"a", b"b"]]
+)
+def test_labels_come_back_unchanged(labels):
+    tree = DecisionTreeClassifier().fit(X[:2], np.array(labels, object))
+    assert tree.predict(X[:2]).tolist() == labels
+
+
+def test_outputs_of_booleans_and_integers_can_be_scored():
+    targets = pd.DataFrame({"high": y > 0, "left": 1 * (X[:, 0] < 0)})
+    assert DecisionTreeClassifier().fit(X, targets).score(X, targets) == 1
+
+
 def test_paths_end_in_the_leaves_of_apply():
     tree = DecisionTreeRegressor(max_depth=3).fit(X, y)
     paths = tree.decision_path(X).toarray()
