@@ -9,7 +9,7 @@ from scipy import sparse
 from gpu_dtree.arrays import Array, device_of, namespace_of, on_device
 from gpu_dtree.backends import criteria
 from gpu_dtree.backends.protocol import Backend, Frontier
-from gpu_dtree.backends.records import Cuts, Nodes
+from gpu_dtree.backends.records import Cuts
 from gpu_dtree.backends.task import Roots
 from gpu_dtree.data.table import Table, Targets
 from gpu_dtree.growth.history import Records
@@ -88,19 +88,12 @@ class GivenNodes:
         conditions = read_conditions(self._columns, records, taken)
         places, nodes, n_left = places.take(taken), frontier.open.take(taken), cuts.n_left.take(taken)
         found.feature[places], found.threshold[places] = conditions.feature, conditions.threshold
-        found.gain[places] = gain_of(nodes, cuts.score.take(taken))
+        found.gain[places] = criteria.gain(nodes, cuts.score.take(taken))
         found.n_left[places], found.n_right[places] = n_left, nodes.rows - n_left
         found.missing_go_to_left[places] = conditions.missing_go_to_left
         if len(conditions.level_cut):
             cut = places.take(conditions.level_cut)
             found.levels.append((cut, conditions.level_code, conditions.level_goes_left))
-
-
-def gain_of(nodes: Nodes, score: Array) -> Array:
-    """The gains of cuts with `score`. The scale of the weights cancels first, so it cannot overflow."""
-    unscaled = Nodes(nodes.task, nodes.words.copy())
-    unscaled.weight_exponent[:] = 0
-    return criteria.decrease(unscaled, score / nodes.mass)
 
 
 def root_impurity(backend: Backend, table: Table, targets: Targets, settings: Settings) -> float:

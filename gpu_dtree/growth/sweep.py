@@ -13,7 +13,6 @@ from gpu_dtree.backends.records import Nodes
 from gpu_dtree.backends.task import Kind, Task
 from gpu_dtree.data.schema import Column
 from gpu_dtree.data.table import Table, Targets
-from gpu_dtree.growth.given_nodes import gain_of
 from gpu_dtree.growth.job import Job
 from gpu_dtree.growth.settings import Settings
 from gpu_dtree.growth.thresholds import midpoint
@@ -128,7 +127,7 @@ def _scan(backend: Backend, table: Table, job: Job) -> _Scan:
         return _Scan(columns, xp.zeros(1, np.int64), xp.empty(0, np.int64), xp.empty(0))
     rows, scores = frontier.curve()
     n_left = xp.flatnonzero(scores >= 0)
-    return _Scan(columns, rows.astype(np.int64), n_left, gain_of(frontier.open, scores.take(n_left)))
+    return _Scan(columns, rows.astype(np.int64), n_left, criteria.gain(frontier.open, scores.take(n_left)))
 
 
 def _value_order(backend: Backend, cells: Array, name: str) -> _Scan:
