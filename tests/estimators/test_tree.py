@@ -107,9 +107,10 @@ def test_labels_come_back_unchanged(labels):
     assert tree.predict(X[:2]).tolist() == labels
 
 
-def test_outputs_of_booleans_and_integers_can_be_scored():
+def test_outputs_of_booleans_and_integers_are_predicted_as_integers():
     targets = pd.DataFrame({"high": y > 0, "left": 1 * (X[:, 0] < 0)})
-    assert DecisionTreeClassifier().fit(X, targets).score(X, targets) == 1
+    predicted = DecisionTreeClassifier().fit(X, targets).predict(X)
+    assert_array_equal(predicted, targets.to_numpy(np.int64), strict=True)
 
 
 def test_paths_end_in_the_leaves_of_apply():
