@@ -1,6 +1,7 @@
 """DuckDB, confined to the file that the user named."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,7 +17,7 @@ def connect() -> Iterator[duckdb.DuckDBPyConnection]:
     config = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
     try:
         with duckdb.connect(config={**config, "temp_directory": ""}) as connection:
-            connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            connection.execute(f"SET enable_progress_bar = {sys.stdout.isatty()}")
             try:
                 yield connection
             finally:

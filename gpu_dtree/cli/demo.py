@@ -4,6 +4,7 @@ from argparse import Namespace
 from time import perf_counter
 
 from gpu_dtree import DecisionTreeClassifier
+from gpu_dtree.arrays import Array
 from gpu_dtree.backends import gpu_status
 from gpu_dtree.cli.terminal import describe_model, print_field
 from gpu_dtree.datasets import make_data
@@ -21,15 +22,23 @@ def run(options: Namespace) -> None:
     print_field("Data", f"{n_rows:,} rows x {X.shape[1]} columns, two classes, synthetic and noisy")
 
     model = DecisionTreeClassifier(max_depth=10 if n_rows < 1_000_000 else 16, device=device)
-    model.fit(X[:10_000], y[:10_000])  # compiles the kernels, which a process does once
-    start = perf_counter()
-    model.fit(X[:n_rows], y[:n_rows])
-    seconds = perf_counter() - start
+    if device != "cpu":
+        print_field(
+            "Warm-up",
+            f"{_time_fit(model, X[:n_rows], y[:n_rows]):.3f} s for a first fit, which loads the kernels",
+        )
+    seconds = _time_fit(model, X[:n_rows], y[:n_rows])
 
     print_field("Model", describe_model(model))
     print_field("Time", f"{seconds:.3f} s to fit on {model.device_}, from a NumPy array")
     print_field("Accuracy", f"{model.score(X[n_rows:], y[n_rows:]):.1%} on {HELD_OUT_ROWS:,} held-out rows")
     print(f"\n{model.export_text(max_depth=2, digits=4)}", end="")
+
+
+def _time_fit(model: DecisionTreeClassifier, X: Array, y: Array) -> float:
+    start = perf_counter()
+    model.fit(X, y)
+    return perf_counter() - start
 
 
 def _choose_device(asked: str) -> tuple[str, int]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from gpu_dtree import load
 from gpu_dtree.backends import GpuStatus
 from gpu_dtree.cli.arguments import build_parser
 from tests.cli.without import without
@@ -50,6 +51,20 @@ def test_demo(shell):
     assert re.search(r"Time: +[\d.]+ s to fit on cpu", output)
     assert 62 < float(re.search(r"([\d.]+)% on 50,000 held-out rows", output)[1]) < 82
     assert "5,000 rows" in output.split("\n\n")[1]
+
+
+def test_demo_on_the_gpu(shell, cuda, monkeypatch):
+    monkeypatch.setattr("gpu_dtree.cli.demo.GPU_ROWS", 60)
+    monkeypatch.setattr("gpu_dtree.cli.demo.HELD_OUT_ROWS", 50)
+    output = shell.ok("demo", "--device", "cuda")
+    assert "60 rows x 28" in output and "to fit on cuda:0" in output
+
+
+def test_a_model_from_any_device_predicts_anywhere(shell, device):
+    assert f" s on {device}" in shell.fit(DATA, "--device", device)
+    assert load("model").device == "auto"
+    assert shell.predict(DATA, "--device", device) == shell.predict(DATA) == ["a", "b"]
+    assert "<= 1.5" in shell.ok("splits", "data.csv", "-t", "y", "--device", device)
 
 
 @pytest.mark.parametrize(
