@@ -1,0 +1,92 @@
+"""Impurity and gain, straight from their definitions."""
+
+from fractions import Fraction
+
+import numpy as np
+
+WIDE = np.longdouble
+ROUNDING = 2.0**-50
+"""A few float64 roundings."""
+FIXED_POINT = 2.0**-58
+"""A few units of the 61-bit integers in which a node's sums are kept."""
+
+
+def x_log_ratio(x, y):
+    """x log(x / y), and 0 where x is."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(x > 0, x * np.where(x > y / 2, np.log1p((x - y) / y), np.log(x / y)), 0)
+
+
+class Node:
+    """Some rows of a problem. `terms` has a line for each, and the sum of any lines describes that set.
+
+    A line is 1, the weight, then the weight times each channel. A channel is an output's target or, in
+    classification, 1 for the rows of one class of one output.
+    """
+
+    def __init__(self, problem, rows):
+        self.problem, self.rows, self.criterion = problem, rows, problem.criterion
+        self.y, weights = problem.y[rows], problem.weights[rows].astype(WIDE)
+        self.n_outputs = self.y.shape[1]
+        self.varies = (self.y != self.y[0]).any(axis=0)
+        self.weight = weights.sum()
+        self.shares = weights / self.weight
+        if problem.n_classes:
+            self.channels = np.hstack([y[:, None] == np.unique(y) for y in self.y.T]).astype(WIDE)
+        elif self.criterion == "squared_error":
+            self.channels = self.y.astype(WIDE) - self.y[weights.argmax()]
+        else:
+            self.channels = self.y.astype(WIDE) * self.varies  # or a constant output would add its rounding
+        self.terms = np.column_stack([np.ones(len(rows), WIDE), weights, weights[:, None] * self.channels])
+        self.means = self.shares @ self.channels
+        self.impurity = self.shares @ self._loss(self.channels, self.means) if self.varies.any() else WIDE(0)
+        # Each row, or each repeat of one, is rounded to a unit of the greatest sum that so many could reach.
+        repeats = self.weight if problem.repeats_rows else len(rows) ** 2 * self.shares.max()
+        self.sum_noise = FIXED_POINT * repeats
+        self.noise = ROUNDING + self.sum_noise
+        self.tolerance = 1e-12 * self.impurity + self._noise_in_impurity()
+
+    def _loss(self, observed, predicted):
+        """The impurity is the weighted mean of this about the mean. Gini is the variance of 0s and 1s."""
+        if self.criterion in ("gini", "squared_error"):
+            loss = (observed - predicted) ** 2
+        elif self.criterion == "entropy":
+            loss = x_log_ratio(observed, predicted) / np.log(WIDE(2))
+        else:
+            loss = x_log_ratio(observed, predicted) - (observed - predicted)
+        return loss.sum(axis=-1) / self.n_outputs
+
+    def _noise_in_impurity(self):
+        span = np.ptp(self.channels, axis=0).max()
+        if self.criterion == "squared_error":
+            return self.sum_noise * span**2
+        if self.criterion == "gini":
+            return self.noise
+        return 64 * self.noise * span  # a logarithm is at most about 64
+
+    def gains(self, left, right):
+        """The impurity less the children's, for each pair of sums.
+
+        For all four losses that is the weighted loss of the children's means about the node's.
+        """
+        return sum(
+            side[:, 1] / self.weight * self._loss(side[:, 2:] / side[:, 1:2], self.means)
+            for side in (left, right)
+        )
+
+    def plain_gain(self, goes_left):
+        """The same for one cut, the long way round."""
+        children = Node(self.problem, self.rows[goes_left]), Node(self.problem, self.rows[~goes_left])
+        return self.impurity - sum(child.weight * child.impurity for child in children) / self.weight
+
+    def exact_gain(self, goes_left):
+        """A fraction that orders cuts as their Gini or variance gain does. All terms must be whole."""
+        sides = (self.terms[side].sum(axis=0) for side in (goes_left, ~goes_left))
+        return sum(Fraction(sum(int(each) ** 2 for each in sums[2:]), int(sums[1])) for sums in sides)
+
+    def value(self):
+        """Class shares or means, in the shape of a line of `tree_.value`."""
+        if not self.problem.n_classes:
+            return (self.y[0] + self.shares @ (self.y.astype(WIDE) - self.y[0]))[:, None]
+        classes = np.arange(max(self.problem.n_classes))
+        return np.array([self.shares @ (y[:, None] == classes) for y in self.y.T])

@@ -1,0 +1,87 @@
+"""Every candidate cut of one column in one node."""
+
+import numpy as np
+
+MOST_LEVELS_TRIED_IN_FULL = 12
+MOST_ORDERINGS = 8
+
+
+class Cuts:
+    """The candidates, in the order that breaks ties, with the gain of each.
+
+    The node's rows fall into groups, one for each distinct value and a last one for the missing.
+    """
+
+    def __init__(self, node, column):
+        self.node = node
+        values, self.group = np.unique(node.problem.groups[node.rows, column], return_inverse=True)
+        self.n_groups, self.nominal = len(values), node.problem.kinds[column] == "nominal"
+        sums = np.zeros((self.n_groups, node.terms.shape[1]), node.terms.dtype)
+        np.add.at(sums, self.group, node.terms)
+        groups = np.arange(self.n_groups)
+        self.subsets = None
+        if self.nominal and self.n_groups <= MOST_LEVELS_TRIED_IN_FULL:
+            self.subsets = np.arange(1, 2 ** (self.n_groups - 1))[:, None] >> groups & 1 == 1
+            left, right = self.subsets @ sums, ~self.subsets @ sums
+        else:
+            if self.nominal:
+                self.prefixes = list(_prefixes_by_mean(node, sums))
+            else:
+                self.prefixes = [(groups, groups[1:])]
+                if np.isnan(values[-1]):
+                    self.prefixes.append((np.roll(groups, 1), groups[2:]))
+            left = np.vstack([sums[order].cumsum(axis=0)[sizes - 1] for order, sizes in self.prefixes])
+            right = np.vstack(
+                [sums[order[::-1]].cumsum(axis=0)[::-1][sizes] for order, sizes in self.prefixes]
+            )
+        self.gains = np.where(allowed(node, left, right), node.gains(left, right), -np.inf)
+        self.best = self.gains.max(initial=-np.inf)
+
+    def goes_left(self, index):
+        """The rows of the node that a candidate sends left."""
+        if self.subsets is not None:
+            return self.subsets[index][self.group]
+        for order, sizes in self.prefixes:
+            if index < len(sizes):
+                return np.isin(self.group, order[: sizes[index]])
+            index -= len(sizes)
+        raise IndexError(index)
+
+
+def _prefixes_by_mean(node, sums):
+    """Too many levels for every subset: order them by each heavy channel's mean, and cut where it changes.
+
+    For two classes, or one output's variance, the best subset of all is among these (Fisher, 1958).
+    """
+    channels = np.arange(len(node.means))
+    if len(channels) > MOST_ORDERINGS:
+        channels = channels[node.means > np.sort(node.means)[-MOST_ORDERINGS - 1] + 1e-9]
+    yield np.arange(len(sums)), np.arange(0)
+    for channel in channels:
+        means = sums[:, 2 + channel] / sums[:, 1]
+        order = np.argsort(means)
+        blur = node.noise * np.abs(node.channels[:, channel]).max() * node.weight / sums[order, 1]
+        highest, lowest = means[order] + blur, means[order] - blur
+        apart = np.maximum.accumulate(highest)[:-1] < np.minimum.accumulate(lowest[::-1])[::-1][1:]
+        yield order, 1 + np.flatnonzero(apart)
+
+
+def allowed(node, left, right, *, doubt=False):
+    """Whether both sides meet the limits on leaves. Within rounding of the least weight, it is `doubt`."""
+    problem, verdict = node.problem, True
+    least_weight = problem.min_leaf_weight + (-1 if doubt else 1) * problem.leaf_weight_slack
+    for side in left, right:
+        verdict = verdict & (side[:, 0] >= problem.min_leaf_rows) & (side[:, 1] >= least_weight)
+        if node.criterion == "poisson":
+            verdict = verdict & (side[:, 2:][:, node.varies] > 0).all(axis=1)
+    return verdict
+
+
+def all_cuts(node):
+    return [Cuts(node, column) for column in range(len(node.problem.kinds))]
+
+
+def may_be_cut(node, depth):
+    """Whether the rules that need no search leave the node open."""
+    problem = node.problem
+    return node.varies.any() and depth < problem.max_depth and len(node.rows) >= problem.min_split_rows
