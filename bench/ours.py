@@ -1,0 +1,185 @@
+"""gpu_dtree as a contender."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import gpu_dtree
+from bench import checks
+from bench.contender import LONG_RUN, Contender, Run, estimator
+from bench.data import NOMINAL_COLUMNS, Data
+from bench.workload import GIVEN_NODES, Outcome, Setup, Skip, Workload
+from gpu_dtree.arrays import on_device
+from gpu_dtree.backends import profile
+
+_FIRST_FIT = """
+import json, sys, time
+clock = [time.perf_counter()]
+from gpu_dtree import DecisionTreeClassifier
+clock.append(time.perf_counter())
+from gpu_dtree.datasets import make_data
+rows, columns, depth, device = json.loads(sys.argv[1])
+X, y = make_data(rows, columns)
+for _ in range(2):
+    clock.append(time.perf_counter())
+    assert DecisionTreeClassifier(max_depth=depth, device=device).fit(X, y).tree_.n_node_samples[0] == rows
+    clock.append(time.perf_counter())
+stages = "import", "first fit", "second fit"
+print(json.dumps({stage: clock[2 * i + 1] - clock[2 * i] for i, stage in enumerate(stages)}))
+"""
+
+
+class Ours(Contender):
+    version = gpu_dtree.__version__
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.xp, self.compiles = import_module("cupy") if setup.on_gpu else np, setup.on_gpu
+        self._check: Any = None
+        self._folder: TemporaryDirectory[str] | None = None
+
+    def fitter(self, workload: Workload, data: Data) -> Run:
+        X = _contained(workload, data)
+        nominal = (
+            {"categorical_features": list(range(NOMINAL_COLUMNS))} if workload.twist == "nominal" else {}
+        )
+        device = self._device(workload)
+        return lambda: estimator(gpu_dtree, gpu_dtree, workload, device=device, **nominal).fit(
+            X, data.y, data.weights
+        )
+
+    def prepare(self, workload: Workload, data: Data) -> Run:
+        if workload.action == "splitter":
+            return self._splitter(workload, data)
+        sample, few = data.head(checks.SAMPLE_ROWS), workload.but(trees=min(workload.trees, 2))
+        checks.check_root(workload, sample, self._device(workload))
+        if self.setup.on_gpu:
+            checks.check_twins(*(self.fitter(few.but(device=name), sample)() for name in ("cuda", "cpu")))
+        if workload.action in ("command", "scored command", "read and fit"):
+            return self._from_file(workload, data)
+        fit = self.fitter(workload, data)
+        if workload.action != "predict":
+            self._check = lambda model: checks.check_counts(workload, model, _contained(workload, data))
+            return fit
+        model = fit()
+        self._check = lambda predicted: checks.check_predictions(model, sample, predicted)
+        return lambda: model.predict(data.X)
+
+    def check(self, workload: Workload, data: Data, result: Any) -> None:
+        self._check(result)
+
+    def inspect(self, workload: Workload, run: Run, outcome: Outcome) -> None:
+        """Stages and memory each get a run, since watching either slows the other."""
+        if not self.setup.on_gpu and outcome.seconds > 2 * LONG_RUN:
+            return
+        with profile() as stages:
+            start = perf_counter()
+            run()
+            self.wait()
+        # The threads of a forest on the CPU keep no profile: their time is among the rest.
+        outcome.stages = stages | {"the rest": max(0.0, perf_counter() - start - sum(stages.values()))}
+        if self.setup.on_gpu:
+            outcome.peak_bytes = self._peak_bytes(run)
+
+    def release(self) -> None:
+        self._check = None
+        if self._folder:
+            self._folder.cleanup()
+        super().release()
+
+    def first_fit(self, workload: Workload) -> Outcome:
+        """In a new process. One that goes before it fills the cache of kernels, unless the start is cold."""
+        arguments = json.dumps([workload.rows, workload.columns, workload.depth, self._device(workload)])
+        with TemporaryDirectory() as cache:
+            cold = workload.action == "cold start"
+            variables = os.environ | {"CUPY_CACHE_DIR": cache, "CUDA_CACHE_PATH": cache}
+            for _ in range(1 if cold else 2):
+                command = [sys.executable, "-c", _FIRST_FIT, arguments]
+                stages = json.loads(subprocess.check_output(command, env=variables))
+        return Outcome("timed", stages["first fit"], runs=1, stages=stages)
+
+    def _device(self, workload: Workload) -> str:
+        return workload.device or ("cuda" if self.setup.on_gpu else "cpu")
+
+    def _splitter(self, workload: Workload, data: Data) -> Run:
+        criterion = workload.criterion or ("gini" if workload.classes else "squared_error")
+        splitter = gpu_dtree.Splitter(data.X, data.y, criterion, device=self._device(workload))
+        shuffled = np.random.default_rng(0).permutation(workload.rows)
+        node_of_row = self.xp.asarray((shuffled % min(GIVEN_NODES, -(-workload.rows // 16))).astype(np.int32))
+        self._check = lambda splits: checks.check_splits(workload, data, node_of_row, splits)
+        return lambda: splitter.best_splits(node_of_row)
+
+    def _from_file(self, workload: Workload, data: Data) -> Run:
+        from gpu_dtree.cli.main import main
+
+        parquet, frame = _optional("pyarrow.parquet"), _contained(workload, data)
+        self._folder = TemporaryDirectory()
+        file, saved = Path(self._folder.name, "table.parquet"), Path(self._folder.name, "model")
+        parquet.write_table(frame.append_column("y", [data.y]), file)
+
+        def read_and_fit() -> Any:
+            table = parquet.read_table(file)
+            return self.fitter(workload, Data(None, table["y"], frame=table.drop_columns("y")))()
+
+        def command() -> None:
+            options = ["--target", "y", "--output", str(saved), "--device", self._device(workload)]
+            with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as errors:
+                status = main(["fit", str(file), *options, *["--no-score"] * (workload.action == "command")])
+            checks.require(status == 0, errors.getvalue())
+
+        if workload.action == "read and fit":
+            self._check = lambda model: checks.check_counts(workload, model, frame)
+            return read_and_fit
+        _optional("duckdb")
+        self._check = lambda _: checks.check_counts(workload, gpu_dtree.load(saved), frame)
+        return command
+
+    def _peak_bytes(self, run: Run) -> int:
+        pool = self.xp.get_default_memory_pool()
+        before = peak = pool.used_bytes()
+
+        def allocate(size: int) -> Any:
+            nonlocal peak
+            memory = pool.malloc(size)
+            peak = max(peak, pool.used_bytes())
+            return memory
+
+        with self.xp.cuda.using_allocator(allocate):
+            run()
+        return peak - before
+
+
+def _contained(workload: Workload, data: Data) -> Any:
+    match workload.container:
+        case "Arrow" if data.frame is not None:
+            return data.frame
+        case "Arrow":
+            return _optional("pyarrow").table({f"x{i}": column for i, column in enumerate(data.X.T)})
+        case "pandas":
+            return _optional("pandas").DataFrame(data.X)
+        case "sparse":
+            return sparse.csr_array(data.X)
+        case "PyTorch":
+            torch = _optional("torch")
+            if on_device(data.X) and not torch.cuda.is_available():
+                raise Skip("this PyTorch cannot use the GPU")
+            return torch.from_dlpack(data.X)
+    return data.X
+
+
+def _optional(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        raise Skip(f"{error.name} is not installed") from None

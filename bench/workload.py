@@ -1,0 +1,113 @@
+"""A piece of work to time, and what came of it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+Action: TypeAlias = Literal[
+    "fit",
+    "predict",
+    "accuracy",
+    "splitter",
+    "command",
+    "scored command",
+    "read and fit",
+    "cold start",
+    "start",
+]
+Container: TypeAlias = Literal["native", "NumPy", "pandas", "Arrow", "PyTorch", "sparse"]
+Twist: TypeAlias = Literal[
+    "weights",
+    "whole weights",
+    "10% NaN",
+    "nominal",
+    "4 outputs",
+    "heavy ties",
+    "sorted",
+    "rare class",
+    "chain",
+]
+
+OURS, SKLEARN, CUML, XGBOOST = "gpu_dtree", "scikit-learn", "cuML", "XGBoost"
+GIVEN_NODES = 1024
+"""How many nodes the action "splitter" asks about."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    rows: int
+    columns: int = 28
+    classes: int = 2
+    """0 for regression."""
+    depth: int | None = None
+    trees: int = 0
+    """0 for a single tree."""
+    criterion: str | None = None
+    action: Action = "fit"
+    source: str | None = None
+    """The name of a real set; None for `make_data`."""
+    twist: Twist | None = None
+    dtype: str = "float32"
+    order: str = "C"
+    container: Container = "native"
+    """What our fit is given. Native is a CuPy array on a GPU, and else a NumPy array."""
+    device: str | None = None
+    """None for the device of the run."""
+    parameters: tuple[tuple[str, Any], ...] = ()
+    """Further parameters of the estimator."""
+
+    def but(self, **changes: Any) -> "Workload":
+        return replace(self, **changes)
+
+    @property
+    def label(self) -> str:
+        words = [
+            self.action != "fit" and self.action,
+            self.source,
+            f"{_short(self.rows)} x {self.columns:,}",
+            f"{self.classes:,} classes" if self.classes else "regression",
+            self.criterion,
+            self.trees and f"{self.trees} trees",
+            f"depth {self.depth}" if self.depth else "full depth",
+            self.twist,
+            self.dtype != "float32" and self.dtype,
+            self.order != "C" and "F order",
+            self.container != "native" and f"from {self.container}",
+            self.device and f"device={self.device}",
+            *(f"{name}={value}" for name, value in self.parameters),
+        ]
+        if self.action == "splitter":
+            words[6] = f"{GIVEN_NODES:,} nodes"
+        return ", ".join(str(word) for word in words if word)
+
+
+@dataclass
+class Outcome:
+    status: Literal["timed", "cut off", "skipped", "failed"]
+    seconds: float = 0.0
+    """The median of the warm runs, or the limit at which a run was cut off."""
+    runs: int = 0
+    note: str = ""
+    accuracy: float | None = None
+    peak_bytes: int | None = None
+    """Of device memory, beyond the input."""
+    stages: dict[str, float] = field(default_factory=dict)
+
+
+class Setup(NamedTuple):
+    """What a contender's process needs to know of the run."""
+
+    on_gpu: bool
+    data_folder: str | None = None
+    fashion_folder: str | None = None
+    peer_paths: tuple[tuple[str, str], ...] = ()
+
+
+class Skip(Exception):
+    """The work cannot be done here, for a reason that is no fault."""
+
+
+def _short(count: int) -> str:
+    for unit, letter in (10**6, "M"), (10**3, "k"):
+        if count % unit == 0:
+            return f"{count // unit}{letter}"
+    return f"{count:,}"
