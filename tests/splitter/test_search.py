@@ -1,9 +1,13 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 
 from gpu_dtree import DecisionTreeClassifier, DecisionTreeRegressor, Splitter
+from gpu_dtree.arrays import to_host
+from gpu_dtree.datasets import make_data
 from tests.splitter.reference import CRITERIA, best_gain, gain_of, make_targets, subsets
 
 FIELDS = "feature", "threshold", "gain", "n_left", "n_right", "missing_go_to_left"
@@ -198,3 +202,16 @@ def test_bad_nodes_are_refused(node_of_row, message):
 def test_bad_arguments_are_refused(change, message):
     with pytest.raises(ValueError, match=message):
         Splitter(**{"X": [[0], [1]], "y": [0, 1]} | change)
+
+
+def test_the_manuals_booster_runs_on_cupy_arrays(cuda):
+    page = (Path(__file__).parents[2] / "docs/splitter.md").read_text(encoding="utf-8")
+    source = page[page.index("def descend") : page.index("X, y = make_data")]
+    X, y = make_data(150, n_columns=4, n_classes=0)
+    predicted = []
+    for xp in np, cuda:
+        names = {"np": xp, "Splitter": Splitter}
+        exec(source, names)
+        predicted.append(to_host(names["boost"](*map(xp.asarray, (X, y.astype(float), X)), rounds=2)))
+    np.testing.assert_allclose(*predicted)
+    assert np.mean((predicted[0] - y) ** 2) < y.var()
