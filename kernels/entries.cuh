@@ -28,16 +28,16 @@ struct Lists {
   }
 };
 
-// ITEMS consecutive entries, with 0 for those past the end. `first` is a multiple of ITEMS.
-__device__ inline void load_entries(const u32* list, int first, int n_rows, u32 (&entries)[ITEMS]) {
-  if (first + ITEMS <= n_rows) {
+// N consecutive entries, with 0 for those past the end. `first` is a multiple of 4.
+template <int N> __device__ inline void load_entries(const u32* list, int first, int n_rows, u32 (&entries)[N]) {
+  if (first + N <= n_rows) {
 #pragma unroll
-    for (int item = 0; item < ITEMS; item += 4) {
+    for (int item = 0; item < N; item += 4) {
       const uint4 four = __ldcs((const uint4*)(list + first + item));
       entries[item] = four.x, entries[item + 1] = four.y, entries[item + 2] = four.z, entries[item + 3] = four.w;
     }
   } else {
 #pragma unroll
-    for (int item = 0; item < ITEMS; item++) entries[item] = first + item < n_rows ? list[first + item] : 0u;
+    for (int item = 0; item < N; item++) entries[item] = first + item < n_rows ? list[first + item] : 0u;
   }
 }

@@ -18,6 +18,8 @@ from gpu_dtree.backends.task import Kind, Task, Weighting
 
 _BUSY_WARPS = 1 << 13
 """About as many as a large GPU runs at once. With fewer tiles, the lists are shared among more warps."""
+_CHANNEL_TILE = 4 * WARP
+"""`SPAN` in kernels/score_channels.cu, for each lane."""
 _SHARED_COUNTERS = 128
 """`SHARED_COUNTERS` in kernels/score_classes.cu."""
 _TILE_PER_CLASS = 16
@@ -68,7 +70,7 @@ class Searcher:
         if task.kind is Kind.CLASSES:
             tile, n_sums = TILE * ceil_div(_TILE_PER_CLASS * task.n_channels, TILE), task.n_channels
         else:
-            tile, n_sums = TILE, task.n_channels + (task.weighting is not Weighting.NONE)
+            tile, n_sums = _CHANNEL_TILE, task.n_channels + (task.weighting is not Weighting.NONE)
         n_tiles = ceil_div(level.n_rows, tile)
         affordable = slots.count * self._most_rows // (LISTS_PER_GROUP * level.n_rows)
         n_groups = max(1, min(slots.count, ceil_div(_BUSY_WARPS, n_tiles), affordable))
