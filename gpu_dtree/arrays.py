@@ -10,6 +10,8 @@ import numpy as np
 Array: TypeAlias = Any
 """A NumPy or a CuPy array."""
 
+GPU_CELLS_PER_PASS = 1 << 22
+
 
 def on_device(array: object) -> bool:
     """Whether `array` is a CuPy array."""
@@ -46,4 +48,4 @@ def cells_per_pass(xp: Any) -> int:
 
     NumPy wants its temporaries in cache; CuPy wants enough work to hide each launch.
     """
-    return 1 << 16 if xp is np else 1 << 23
+    return 1 << 16 if xp is np else GPU_CELLS_PER_PASS

@@ -64,3 +64,13 @@ def device(request):
 def sized(on_real_gpu):
     """`sized(300, gpu=300_000)` is the first size, unless there is a real GPU to take the second."""
     return lambda emulated, gpu: gpu if on_real_gpu else emulated
+
+
+@pytest.fixture
+def pool(cuda):
+    """CuPy's memory pool, emptied of idle blocks. Its limit is put back afterwards."""
+    pool = cuda.get_default_memory_pool()
+    limit = pool.get_limit()
+    pool.free_all_blocks()
+    yield pool
+    pool.set_limit(size=limit)

@@ -227,8 +227,11 @@ def score_of_sums(nodes: Nodes, left_mass: Array, left: Array, totals: Array) ->
     return gini_score(task, sides[0], sides[1], squares, left_mass, mass)
 
 
-def gain(nodes: Nodes, score: Array) -> Array:
-    """Each node's impurity, less the weighted mean of its children's after a cut with `score`."""
+def gain(nodes: Nodes, score: Array, in_units_of: Nodes | None = None) -> Array:
+    """Each node's impurity, less the weighted mean of its children's after a cut with `score`.
+
+    With targets measured in the range of another node's, the gains of tiny targets do not underflow.
+    """
     task, mass = nodes.task, nodes.mass.astype(np.float64)
     if task.kind is Kind.CLASSES:
         unit = mass_unit(task, nodes.mass)
@@ -240,7 +243,10 @@ def gain(nodes: Nodes, score: Array) -> Array:
         score = score / (mass * (2.0 if task.kind is Kind.BINARY else 4.0))
     score = score / (mass * task.n_outputs)
     if task.kind is Kind.MEANS:
-        return times_power_of_two(score, (nodes.target_exponent - nodes.amount_bits) * _loss_degree(task))
+        unit = 0 if in_units_of is None else in_units_of.target_exponent
+        return times_power_of_two(
+            score, (nodes.target_exponent - unit - nodes.amount_bits) * _loss_degree(task)
+        )
     return score / LN2 if task.logarithmic else score
 
 

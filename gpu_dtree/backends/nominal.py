@@ -50,7 +50,7 @@ def rearrange(nodes: Nodes, min_mass: Array | None, runs: Runs) -> Array:
     lengths = runs.edges[1:] - runs.edges[:-1]
     bounds = xp.concatenate([xp.flatnonzero(runs.leads), xp.full(1, len(lengths), np.int64)])
     starts = xp.empty_like(lengths)
-    for some, span in _batches(bounds, 8 * cells_per_pass(xp) // (2 + nodes.task.n_channels)):
+    for some, span in _batches(bounds, 2 * cells_per_pass(xp) // (2 + nodes.task.n_channels)):
         first = bounds[some]
         every = _Segments(nodes, min_mass, first - span.start, bounds[1:][some] - first)
         node = runs.node[first]

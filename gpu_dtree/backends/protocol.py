@@ -49,6 +49,7 @@ class Frontier(Protocol):
 class Columns(Protocol):
     """A table's columns, sorted once."""
 
+    table: Table
     lists: ListMap
 
     def batch_rows(self) -> int:

@@ -9,8 +9,6 @@ from gpu_dtree.arrays import Array
 
 MAX_CELLS_OF_Y = 1 << 30
 """Rows times outputs stay below this: a row id has 30 bits, and sums of squared counts 61."""
-MAX_COLUMNS = 1 << 20
-"""A list's number shares 32 bits with the random rank that breaks ties."""
 
 
 class Kind(IntEnum):

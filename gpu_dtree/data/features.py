@@ -20,7 +20,7 @@ from gpu_dtree.data.table import Table
 from gpu_dtree.data.vectors import Vector, read_vector
 
 MAX_COLUMNS = 1 << 20
-"""The engine's limit, checked before any work is done for each column."""
+"""A list's number shares 32 bits with the random rank that breaks ties."""
 
 
 def read_table(X: Any, categorical_features: Any = "from_dtype") -> Table:

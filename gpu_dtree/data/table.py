@@ -10,7 +10,7 @@ from scipy import sparse
 from gpu_dtree.arrays import Array, on_device, spans
 from gpu_dtree.data.schema import Schema
 
-CELL_DTYPES = tuple(np.dtype(code) for code in "f4 f8 i1 i2 i4 i8 u1 u2 u4 u8".split())
+CELL_DTYPES = tuple(np.dtype(code) for code in ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"))
 """The types that the backends read as they are. Others are converted first."""
 
 

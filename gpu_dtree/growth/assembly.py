@@ -3,71 +3,78 @@
 import numpy as np
 
 from gpu_dtree.arrays import Array, namespace_of, to_host
-from gpu_dtree.backends import criteria
 from gpu_dtree.backends.protocol import Columns
 from gpu_dtree.growth.history import Records
-from gpu_dtree.growth.thresholds import read_conditions
-from gpu_dtree.model.tree import LEAF, LEVEL_FIELDS, UNDEFINED, Tree
+from gpu_dtree.growth.thresholds import Conditions, read_conditions
+from gpu_dtree.model.tree import LEAF, LEVEL_FIELDS, NODE_FIELDS, UNDEFINED, Tree
 
 
-def assemble(columns: Columns, records: Records, weight_unit: float) -> list[Tree]:
+def assemble(
+    columns: Columns, records: Records, n_classes: tuple[int, ...], weight_unit: float
+) -> list[Tree]:
+    """`n_classes` is as a `Tree` takes it. `records.by_node` is used up."""
     xp, n_roots = namespace_of(records.parent), records.n_roots
-    taken = xp.flatnonzero(records.cuts.list >= 0)
-    conditions = read_conditions(columns, records, taken)
+    taken = xp.flatnonzero(records.made.cuts.list >= 0)
+    conditions = read_conditions(columns, records.made, taken)
+    left, root = n_roots + 2 * taken, records.by_node.pop("root")
+    order, edges = _tree_by_tree(left, root, n_roots)
+    arrays = {name: records.by_node.pop(name).take(order, axis=0) for name in list(records.by_node)}
+    if weight_unit != 1:
+        arrays["weighted_n_node_samples"] *= weight_unit
 
-    # `order` lists the records that are nodes, tree by tree; `place` is its inverse.
-    left = n_roots + 2 * taken
-    order = xp.concatenate([xp.arange(n_roots), (left[:, None] + xp.arange(2)).ravel()])
-    edges = np.array([0, len(order)])
-    if n_roots > 1:
-        root = records.nodes.root.take(order).astype(np.min_scalar_type(n_roots))
-        by_root = xp.argsort(root, kind="stable")
-        order = order.take(by_root)
-        edges = to_host(xp.searchsorted(root.take(by_root), xp.arange(n_roots + 1, dtype=root.dtype)))
-    place = xp.empty(len(records.nodes), np.int64)
+    place = xp.empty(len(root), np.int64)  # the inverse of `order`
     place[order] = xp.arange(len(order))
-    nodes = records.nodes.take(order)
-    first = xp.asarray(edges).take(nodes.root)
     parent = place.take(records.parent.take(taken))
-    left = place.take(left) - first.take(parent)
-
-    def by_node(of_cut: Array, at_leaves: int, dtype: type) -> Array:
-        array = xp.full(len(nodes), at_leaves, dtype)
-        array[parent] = of_cut.astype(dtype, copy=False)
-        return array
-
-    value, impurity = criteria.describe(nodes)
-    arrays = {
-        "children_left": by_node(left, LEAF, np.int64),
-        "children_right": by_node(left + 1, LEAF, np.int64),
-        "feature": by_node(conditions.feature, UNDEFINED, np.int64),
-        "threshold": by_node(conditions.threshold, UNDEFINED, np.float64),
-        "missing_go_to_left": by_node(conditions.missing_go_to_left, 0, np.uint8),
-        "finer_than_float32": by_node(conditions.finer_than_float32, 0, np.uint8),
-        "value": xp.ascontiguousarray(value),
-        "impurity": impurity,
-        "n_node_samples": nodes.rows.copy(),
-        "weighted_n_node_samples": criteria.weight(nodes) * weight_unit,
-    }
-    levels = {name: np.empty(0, dtype) for name, dtype in LEVEL_FIELDS.items()}
-    level_edges = np.zeros_like(edges)
-    if len(conditions.level_cut):
-        node = parent.take(conditions.level_cut)
-        by_code = xp.argsort(node << 32 | conditions.level_code)
-        node = node.take(by_code)
-        level_edges = to_host(xp.searchsorted(node, xp.asarray(edges)))
-        levels = {
-            "level_node": node - first.take(node),
-            "level_code": conditions.level_code.take(by_code),
-            "level_goes_left": conditions.level_goes_left.take(by_code).astype(np.uint8),
-        }
+    first = xp.asarray(edges).take(root.take(left))  # of each cut's tree
+    left = place.take(left) - first
+    del place
+    for name, of_cut, at_leaves in (
+        ("children_left", left, LEAF),
+        ("children_right", left + 1, LEAF),
+        ("feature", conditions.feature, UNDEFINED),
+        ("threshold", conditions.threshold, UNDEFINED),
+        ("missing_go_to_left", conditions.missing_go_to_left, 0),
+        ("finer_than_float32", conditions.finer_than_float32, 0),
+    ):
+        arrays[name] = xp.full(len(order), at_leaves, NODE_FIELDS[name])
+        arrays[name][parent] = of_cut.astype(NODE_FIELDS[name], copy=False)
+    levels, level_edges = _levels(conditions, parent, first, edges)
 
     def of_tree(arrays: dict[str, Array], edges: np.ndarray, tree: int) -> dict[str, Array]:
         return {name: array[int(edges[tree]) : int(edges[tree + 1])] for name, array in arrays.items()}
 
-    task, n_features = nodes.task, len(columns.lists.first_of_column)
-    n_classes = task.n_classes or (1,) * task.n_outputs
+    n_features = columns.table.n_columns
     return [
         Tree(of_tree(arrays, edges, tree) | of_tree(levels, level_edges, tree), n_features, n_classes)
         for tree in range(n_roots)
     ]
+
+
+def _tree_by_tree(left: Array, root: Array, n_roots: int) -> tuple[Array, np.ndarray]:
+    """The records that are nodes, given each cut's left child, and where each tree starts among them."""
+    xp = namespace_of(left)
+    order = xp.concatenate([xp.arange(n_roots), (left[:, None] + xp.arange(2)).ravel()])
+    if n_roots == 1:
+        return order, np.array([0, len(order)])
+    root = root.take(order)
+    by_root = xp.argsort(root, kind="stable")
+    edges = xp.searchsorted(root.take(by_root), xp.asarray(np.arange(n_roots + 1, dtype=root.dtype)))
+    return order.take(by_root), to_host(edges)
+
+
+def _levels(
+    conditions: Conditions, parent: Array, first: Array, edges: np.ndarray
+) -> tuple[dict[str, Array], np.ndarray]:
+    """The `level_` arrays of all the trees, and where each tree starts in them."""
+    if not len(conditions.level_cut):
+        return {name: np.empty(0, dtype) for name, dtype in LEVEL_FIELDS.items()}, np.zeros_like(edges)
+    xp = namespace_of(parent)
+    order = xp.argsort(parent.take(conditions.level_cut) << 32 | conditions.level_code)
+    cut = conditions.level_cut.take(order)
+    node = parent.take(cut)
+    levels = {
+        "level_node": node - first.take(cut),
+        "level_code": conditions.level_code.take(order),
+        "level_goes_left": conditions.level_goes_left.take(order).astype(np.uint8),
+    }
+    return levels, to_host(xp.searchsorted(node, xp.asarray(edges)))

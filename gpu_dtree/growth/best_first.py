@@ -47,7 +47,7 @@ class BestFirst:
 
 
 def _first_taken(cuts: np.ndarray, budget: int) -> np.ndarray:
-    """A mask of the first `budget` of one tree's cuts. Only those that share the last bottleneck need a queue."""
+    """Mark one tree's first `budget` cuts. Only those that share the last bottleneck need a queue."""
     if len(cuts) <= budget:
         return np.ones(len(cuts), bool)
     last = np.partition(cuts["bottleneck"], -budget)[-budget]

@@ -12,7 +12,7 @@ from gpu_dtree.backends.protocol import Backend, Frontier
 from gpu_dtree.backends.records import Cuts
 from gpu_dtree.backends.task import Roots
 from gpu_dtree.data.table import Table, Targets
-from gpu_dtree.growth.history import Records
+from gpu_dtree.growth.history import CutRecords
 from gpu_dtree.growth.job import Job
 from gpu_dtree.growth.settings import Settings
 from gpu_dtree.growth.thresholds import read_conditions
@@ -84,7 +84,7 @@ class GivenNodes:
             return
         children, *levels = frontier.divide(cuts)
         level_child, level_row = (xp.empty(0, np.int64) if each is None else each for each in levels)
-        records = Records(0, children, cuts, frontier.source, level_child, level_row)
+        records = CutRecords(cuts, criteria.weight(children), level_child, level_row)
         conditions = read_conditions(self._columns, records, taken)
         places, nodes, n_left = places.take(taken), frontier.open.take(taken), cuts.n_left.take(taken)
         found.feature[places], found.threshold[places] = conditions.feature, conditions.threshold

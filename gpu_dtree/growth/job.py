@@ -6,7 +6,7 @@ import numpy as np
 
 from gpu_dtree.arrays import Array
 from gpu_dtree.backends.protocol import Backend
-from gpu_dtree.backends.task import MAX_CELLS_OF_Y, MAX_COLUMNS, Plan, Roots, Task, Weighting
+from gpu_dtree.backends.task import MAX_CELLS_OF_Y, Plan, Roots, Task, Weighting
 from gpu_dtree.data.table import Table, Targets
 from gpu_dtree.growth.sampling import Bagger, root_keys
 from gpu_dtree.growth.settings import Bootstrap, Settings
@@ -14,8 +14,6 @@ from gpu_dtree.growth.weights import to_mass, weigh_rows
 
 
 def check_limits(table: Table, n_outputs: int = 1, n_draws: int = 0) -> None:
-    if table.n_columns > MAX_COLUMNS:
-        raise ValueError(f"X has {table.n_columns:,} columns, past the limit of {MAX_COLUMNS:,}. Drop some.")
     for count, source in (table.n_rows, "X has"), (n_draws, "max_samples draws"):
         if count * n_outputs >= MAX_CELLS_OF_Y:
             raise ValueError(

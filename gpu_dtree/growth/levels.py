@@ -29,7 +29,7 @@ def grow_levels(
     n_rows, min_rows = len(roots.rows), max(settings.min_samples_split, 2 * settings.min_samples_leaf)
     frontier = columns.plant(task, roots, min_rows)
     del roots
-    history, rules = History(frontier.newest, room), _Rules(settings, frontier.newest)
+    history, rules = History(frontier.newest, n_rows, room), _Rules(settings, frontier.newest)
     while len(frontier.open):
         count = settings.max_features
         lists = None if count is None else draw_lists(frontier, columns.lists, count)
@@ -70,8 +70,10 @@ class _Rules:
         xp = namespace_of(source)
         roots = self._roots.take(nodes.root)
         share = times_power_of_two(nodes.mass / roots.mass, nodes.weight_exponent - roots.weight_exponent)
-        gain = criteria.gain(nodes, cuts.score) * share
-        wanted = (cuts.list >= 0) & (gain >= least * (1 - _ROUNDING))
+        wanted = cuts.list >= 0
+        if least:
+            wanted &= criteria.gain(nodes, cuts.score) * share >= least * (1 - _ROUNDING)
         if self.best_first is not None:
+            gain = criteria.gain(nodes, cuts.score, in_units_of=roots) * share
             wanted = xp.asarray(self.best_first.admit(*map(to_host, (source, nodes.root, gain, wanted))))
         cuts.list[:] = xp.where(wanted, cuts.list, -1)

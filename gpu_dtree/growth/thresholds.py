@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_dtree.arrays import Array, namespace_of, to_host
-from gpu_dtree.backends import criteria
 from gpu_dtree.backends.protocol import Columns
 from gpu_dtree.backends.records import Cuts
-from gpu_dtree.growth.history import Records
+from gpu_dtree.growth.history import CutRecords
 from gpu_dtree.model.tree import FINER_WITH_ROOM, TOO_FINE
 
 
@@ -25,7 +24,7 @@ class Conditions(NamedTuple):
     level_goes_left: Array
 
 
-def read_conditions(columns: Columns, records: Records, taken: Array) -> Conditions:
+def read_conditions(columns: Columns, records: CutRecords, taken: Array) -> Conditions:
     """The conditions of the cuts numbered `taken`, which is sorted."""
     xp, lists = namespace_of(taken), columns.lists
     cuts = Cuts(records.cuts.words.take(taken, axis=0))
@@ -36,8 +35,11 @@ def read_conditions(columns: Columns, records: Records, taken: Array) -> Conditi
     feature = of_list(lists.column).astype(np.int64)
     below, above = columns.values(cuts.row_below, feature), columns.values(cuts.row_above, feature)
     threshold = midpoint(below, above)
-    finer = _finer_than_float32(below, threshold, above)
-    weight = criteria.weight(records.nodes)[records.n_roots :]
+    if np.can_cast(columns.table.values.dtype, np.float32):
+        finer = xp.zeros(len(taken), np.uint8)
+    else:
+        finer = _finer_than_float32(below, threshold, above)
+    weight = records.child_weight
     missing_left = (weight[0::2] > weight[1::2]).take(taken)
     if lists.any_missing:
         threshold = xp.where(xp.isnan(above), np.inf, xp.where(xp.isnan(below), -np.inf, threshold))
@@ -48,7 +50,7 @@ def read_conditions(columns: Columns, records: Records, taken: Array) -> Conditi
         return Conditions(feature, threshold, missing_left, finer, nothing, nothing, xp.empty(0, bool))
 
     nominal = of_list(lists.nominal)
-    child = records.level_node - records.n_roots
+    child = records.level_child
     kept = xp.flatnonzero(records.cuts.list[child >> 1] >= 0)
     cut, goes_left = xp.searchsorted(taken, child[kept] >> 1), child[kept] & 1 == 0
     code = columns.values(records.level_row[kept], feature[cut])

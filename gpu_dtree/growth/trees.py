@@ -92,7 +92,7 @@ def _grow_within_memory(
 def _grow_batch(
     backend: Backend, columns: Columns, job: Job, n_rows: int, progress: Callable[[int], None], seeds: Seeds
 ) -> list[Tree]:
-    reported = 0
+    reported, n_classes = 0, job.task.n_classes or (1,) * job.task.n_outputs
 
     def report(share: float) -> None:
         nonlocal reported
@@ -104,7 +104,7 @@ def _grow_batch(
         room = backend.free_bytes() // _ROOM_SHARE
         history = grow_levels(columns, job.task, job.roots(seeds), job.settings, room, report)
         with backend.timed("assemble"):
-            trees = assemble(columns, history.close(), job.weight_unit)
+            trees = assemble(columns, history.close(), n_classes, job.weight_unit)
     except MemoryError:
         report(0)
         raise

@@ -14,15 +14,6 @@ def backend_for(device):
     return select_backend(device, table_of(np.zeros((1, 1))))
 
 
-@pytest.fixture
-def pool(cuda):
-    pool = cuda.get_default_memory_pool()
-    limit = pool.get_limit()
-    pool.free_all_blocks()
-    yield pool
-    pool.set_limit(size=limit)
-
-
 def test_asarray_takes_either_kind(cuda, device):
     backend = backend_for(device)
     for array in (np.arange(5), cuda.arange(5)):

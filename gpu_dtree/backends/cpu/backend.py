@@ -9,6 +9,7 @@ import numpy as np
 
 from gpu_dtree.arrays import Array, to_host
 from gpu_dtree.backends import profiling
+from gpu_dtree.backends.cpu.columns import Columns
 from gpu_dtree.backends.cpu.predict import CpuPredictor
 from gpu_dtree.backends.task import Plan
 from gpu_dtree.data.table import Table
@@ -32,9 +33,7 @@ class CpuBackend:
         """No limit is set: the operating system decides, and NumPy reports its refusal."""
         return sys.maxsize
 
-    def sort(self, table: Table, plan: Plan) -> Any:
-        from gpu_dtree.backends.cpu.columns import Columns
-
+    def sort(self, table: Table, plan: Plan) -> Columns:
         return Columns(self, table, plan)
 
     def predictor(self, trees: Sequence[Tree]) -> CpuPredictor:

@@ -31,9 +31,9 @@ _BLOCK_COLUMNS = 16
 class Columns:
     def __init__(self, backend: Backend, table: Table, plan: Plan) -> None:
         self._backend = backend
-        self._table = replace(table, values=to_host(table.values)) if table.on_device else table
+        self.table = replace(table, values=to_host(table.values)) if table.on_device else table
         with backend.timed("sort"):
-            self._ranks = _rank_table(self._table, plan)
+            self._ranks = _rank_table(self.table, plan)
         self.lists = self._ranks.lists
 
     def batch_rows(self) -> int:
@@ -43,7 +43,7 @@ class Columns:
         return Frontier(self._backend, self._ranks, task, roots, min_rows)
 
     def values(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return self._table.host_cells(rows, columns)
+        return self.table.host_cells(rows, columns)
 
 
 def _rank_table(table: Table, plan: Plan) -> Ranks:

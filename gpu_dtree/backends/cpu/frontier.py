@@ -19,6 +19,7 @@ class Frontier:
 
     def __init__(self, backend: Backend, ranks: Ranks, task: Task, roots: Roots, min_rows: int) -> None:
         self._backend, self._ranks, self._task = backend, ranks, task
+        self._changes: np.ndarray | None = None
         self._terms = criteria.term_table(np, task)
         with backend.timed("tally"):
             self.newest, self._born = tally(task, roots.sizes, roots.rows.astype(np.int64), roots.weights)
@@ -90,7 +91,7 @@ class Frontier:
         self.open = self.newest.take(self.source)
         self._samples = self._born.take(stretches((np.cumsum(sizes) - sizes)[self.source], self.open.rows))
         self._starts = np.cumsum(self.open.rows) - self.open.rows
-        self._changes: np.ndarray | None = None
+        self._changes = None
         self.n_rows = len(self._samples.rows)
 
     def _query(self, lists: np.ndarray | None, min_mass: np.ndarray | None) -> Query:

@@ -34,7 +34,7 @@ def tally(
     task: Task, sizes: np.ndarray, rows: np.ndarray, weights: np.ndarray | None
 ) -> tuple[Nodes, Samples]:
     """The nodes that have `sizes` of `rows` each. The caller fills in their keys and roots."""
-    nodes = Nodes.zeros(np, task, np.count_nonzero(sizes))
+    nodes = Nodes.zeros(np, task, int(np.count_nonzero(sizes)))
     nodes.rows[:] = sizes[sizes > 0]
     segments = _Segments(nodes.rows.copy())
     mass = _weigh(nodes, segments, weights)
@@ -109,6 +109,7 @@ def _add_means(nodes: Nodes, segments: _Segments, targets: np.ndarray, mass: np.
     factors = segments.spread(nodes.factors.T)
     units = targets - segments.spread(nodes.origins.T)
     units = times_power_of_two(units, segments.spread(-nodes.target_exponent)) / factors
+    copies: Any
     # A whole weight multiplies what was already rounded, so that it equals repeated rows exactly.
     if task.weighting is Weighting.REAL:
         assert mass is not None

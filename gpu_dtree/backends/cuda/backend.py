@@ -9,6 +9,7 @@ import cupy as cp
 
 from gpu_dtree.arrays import Array
 from gpu_dtree.backends import profiling
+from gpu_dtree.backends.cuda.columns import Columns
 from gpu_dtree.backends.cuda.predict import CudaPredictor
 from gpu_dtree.backends.cuda.transfer import synchronize, to_current_gpu
 from gpu_dtree.backends.task import Plan
@@ -42,6 +43,7 @@ class CudaBackend:
         with cp.cuda.Device(self.index):
             try:
                 yield
+                synchronize()  # models outlive the call, and may be read on any stream
             except BaseException as error:
                 _release_memory(error)
                 if _is_out_of_memory(error):
@@ -61,9 +63,7 @@ class CudaBackend:
             free, limit = cp.cuda.runtime.memGetInfo()[0] + pool.free_bytes(), pool.get_limit()
             return max(0, min(free, limit - pool.used_bytes())) if limit else free
 
-    def sort(self, table: Table, plan: Plan) -> Any:
-        from gpu_dtree.backends.cuda.columns import Columns
-
+    def sort(self, table: Table, plan: Plan) -> Columns:
         return Columns(self, table, plan)
 
     def predictor(self, trees: Sequence[Tree]) -> CudaPredictor:
@@ -79,8 +79,18 @@ def _is_out_of_memory(error: BaseException) -> bool:
 
 def _release_memory(error: BaseException) -> None:
     """A notebook keeps the last traceback, and with it every array that its frames name."""
-    traceback.clear_frames(error.__traceback__)
-    if error.__cause__ is not None:
-        traceback.clear_frames(error.__cause__.__traceback__)
+    for each in filter(None, (error, error.__cause__)):
+        traceback.clear_frames(each.__traceback__)
+        _cut_at_closure(each)
     with suppress(cp.cuda.runtime.CUDARuntimeError):  # a broken context must not hide the first error
         cp.get_default_memory_pool().free_all_blocks()
+
+
+def _cut_at_closure(error: BaseException) -> None:
+    """Even a cleared frame holds its function's closure. From such a frame on, keep the text alone."""
+    link = error.__traceback__
+    while link is not None and (rest := link.tb_next) is not None:
+        if rest.tb_frame.f_code.co_freevars:
+            error.add_note("Raised in:\n" + "".join(traceback.format_tb(rest)).rstrip())
+            link.tb_next = None
+        link = link.tb_next

@@ -24,15 +24,15 @@ _BATCH_ROWS = 1 << 26
 class Columns:
     def __init__(self, backend: Backend, table: Table, plan: Plan) -> None:
         self._backend, self._reuse = backend, plan.reuse
-        self._table = replace(table, values=backend.asarray(table.values)) if table.on_device else table
-        self._words, self.lists, self._footprint = sort_table(backend, self._table, plan)
+        self.table = replace(table, values=backend.asarray(table.values)) if table.on_device else table
+        self._words, self.lists, self._footprint = sort_table(backend, self.table, plan)
 
     def batch_rows(self) -> int:
         """Half of the free memory; the rest is for the trees."""
         return min(_BATCH_ROWS, self._backend.free_bytes() // (2 * self._footprint.batch_row_bytes()))
 
     def plant(self, task: Task, roots: Roots, min_rows: int) -> Frontier:
-        n_rows, n_roots = self._table.n_rows, len(roots.sizes)
+        n_rows, n_roots = self.table.n_rows, len(roots.sizes)
         tally = Tally(task, len(roots.rows))
         with self._backend.timed("tally"):
             nodes, brood = tally.roots(roots)
@@ -48,16 +48,16 @@ class Columns:
         return Frontier(self._backend, self.lists, buffer, tally, nodes, opened)
 
     def values(self, rows: Array, columns: Array) -> Array:
-        if self._table.on_device:
+        if self.table.on_device:
             cells = cp.empty(len(rows))
             indices = (
                 cp.ascontiguousarray(self._backend.asarray(array), np.int64) for array in (rows, columns)
             )
-            sort_stage(self._table).launch(
-                "read_cells", len(rows), Cells.of(self._table.values), *indices, len(rows), cells
+            sort_stage(self.table).launch(
+                "read_cells", len(rows), Cells.of(self.table.values), *indices, len(rows), cells
             )
         else:
-            cells = self._table.host_cells(to_host(rows), to_host(columns))
+            cells = self.table.host_cells(to_host(rows), to_host(columns))
         return self._backend.asarray(cells) if on_device(rows) else to_host(cells)
 
     def _copy_roots(self, level: Level, source: Array, routes: Array, disjoint: bool) -> ListBuffer:
@@ -73,7 +73,7 @@ class Columns:
             [(0, 0)] if disjoint else zip(starts.tolist(), to_host(source).tolist(), strict=False)
         ):
             partition_into(
-                sorted_lists, buffer.lists, Routing(self._table.n_rows, routes[root], ENTRY_BITS), start
+                sorted_lists, buffer.lists, Routing(self.table.n_rows, routes[root], ENTRY_BITS), start
             )
         if disjoint:
             _group_by_node(buffer, level, routes[0].take(level.row), np.diff(starts))

@@ -63,7 +63,7 @@ class Frontier:
         if self._rearranger is None:
             return Children(self.newest)
         is_nominal = (self._lists.nominal.take(cuts.list) & (cuts.list >= 0)).take(self._level.node_of)
-        levels = cp.flatnonzero(is_nominal & (self._brood.entry >= np.uint32(NEW_VALUE)))
+        levels = cp.flatnonzero(is_nominal & cp.greater_equal(self._brood.entry, np.uint32(NEW_VALUE)))
         return Children(
             self.newest,
             *(array.take(levels).astype(np.int64) for array in (self._brood.node_of, self._brood.row)),

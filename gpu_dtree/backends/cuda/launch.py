@@ -27,7 +27,9 @@ class Stage:
     """One variant of `kernels/<name>.cu`, compiled when it is first launched."""
 
     def __init__(self, name: str, **defines: int | str) -> None:
-        flags = (f"-D{key}={int(value) if isinstance(value, bool) else value}" for key, value in defines.items())
+        flags = (
+            f"-D{key}={int(value) if isinstance(value, bool) else value}" for key, value in defines.items()
+        )
         self._name, self._options = name, (*OPTIONS, *sorted(flags))
 
     def launch(self, kernel: str, threads: int, *arguments: Any) -> None:

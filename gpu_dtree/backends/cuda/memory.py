@@ -5,6 +5,7 @@ docs/memory.md states the same formula; a test holds it against what the backend
 
 from typing import NamedTuple
 
+from gpu_dtree.arrays import GPU_CELLS_PER_PASS
 from gpu_dtree.backends.records import Cuts, Nodes
 from gpu_dtree.backends.task import Kind, Plan, Weighting
 
@@ -15,6 +16,7 @@ LISTS_PER_GROUP = 12
 """A search keeps 12 bytes a position for each group of lists, so this makes it a byte a cell."""
 
 _FIXED_BYTES = 1 << 16
+_PASS_BYTES = 128
 _SORT_BYTES = {False: 16, True: 48}
 """Scratch for each cell that is being sorted, by whether keys have 64 bits."""
 RUN_BYTES = 160
@@ -38,6 +40,8 @@ class Footprint(NamedTuple):
     n_lists: int
     n_nominal: int
     wide_keys: bool
+    upload_bytes: int
+    """What a host table takes on the device as it passes through."""
 
     @property
     def sort_columns(self) -> int:
@@ -47,19 +51,14 @@ class Footprint(NamedTuple):
         return max(1, min(columns, room_beside_the_row, (1 << 28) // self.n_rows))
 
     @property
-    def key_slots(self) -> int:
-        """Keys start out in the lists' own buffer."""
-        return self.n_columns * (1 + self.wide_keys)
-
-    @property
-    def reuses_keys(self) -> bool:
-        """Whether each column's lists fit where its keys were."""
-        return self.wide_keys or self.n_lists == self.n_columns
+    def buffer_lists(self) -> int:
+        """The least size of the buffer that holds the keys and then the lists, in lists."""
+        return max(self.n_lists, self.n_columns * (1 + self.wide_keys)) + LEAST_SPARE_LISTS
 
     def row_bytes(self) -> int:
         """What each open row takes beside its entries, its share of the widest level's nodes included."""
         task = self.plan.task
-        total = 40 + (task.weighting is not Weighting.NONE) * 32
+        total: float = 40 + (task.weighting is not Weighting.NONE) * 32
         total += task.n_outputs * {Kind.BINARY: 0, Kind.CLASSES: 12, Kind.MEANS: 16}[task.kind]
         n_slots = self.n_lists if self.plan.max_features is None else self._drawn_slots()
         total += n_slots * (1 + self._sum_bytes_per_16_cells() / 16)
@@ -75,14 +74,19 @@ class Footprint(NamedTuple):
 
     def least_bytes(self) -> int:
         """The peak of a fit with the fewest spare lists and, for a forest, one tree at a time."""
-        lists = self.n_lists + LEAST_SPARE_LISTS
-        keys = self.key_slots + LEAST_SPARE_LISTS
-        kept = ENTRY_BYTES * (keys if self.reuses_keys else lists)
-        sorting = self.sort_columns * _SORT_BYTES[self.wide_keys] + (
-            0 if self.reuses_keys else ENTRY_BYTES * keys
-        )
+        kept, sorting = ENTRY_BYTES * self.buffer_lists, self.sort_columns * _SORT_BYTES[self.wide_keys]
         growing = self.batch_row_bytes() if self.plan.reuse else self.row_bytes()
-        return pitch_of(self.n_rows) * (kept + max(sorting, growing)) + _FIXED_BYTES
+        pitch = pitch_of(self.n_rows)
+        return pitch * kept + max(self.upload_bytes, pitch * sorting, pitch * growing) + self._scratch_bytes()
+
+    def _scratch_bytes(self) -> int:
+        """For array code that works a bounded number of cells at a time."""
+        cells = 0
+        if self.plan.max_features is not None:
+            cells += self.n_rows * self.n_columns // 8
+        if self.n_nominal:
+            cells += self.n_rows * 64 * self.plan.task.n_channels
+        return _FIXED_BYTES + _PASS_BYTES * min(cells, GPU_CELLS_PER_PASS)
 
     def _drawn_slots(self) -> int:
         return (self.plan.max_features or 0) * (1 + (self.n_lists > self.n_columns))
@@ -90,7 +94,7 @@ class Footprint(NamedTuple):
     def _sum_bytes_per_16_cells(self) -> int:
         """Tile sums, their scan, and the counters of many classes."""
         task = self.plan.task
-        return 32 if task.kind is Kind.CLASSES else task.n_outputs + 1
+        return 32 if task.kind is Kind.CLASSES else 2 * (task.n_outputs + 1)
 
 
 def refuse_unless_free(needed: int, free: int, device: str) -> None:

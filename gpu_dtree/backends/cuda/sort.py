@@ -15,14 +15,13 @@ from gpu_dtree.backends.cuda.cells import Cells, cell_type
 from gpu_dtree.backends.cuda.launch import BLOCK, WARP, Stage, ceil_div
 from gpu_dtree.backends.cuda.memory import (
     ENTRY_BYTES,
-    LEAST_SPARE_LISTS,
     Footprint,
     pitch_of,
     refuse_unless_free,
     spare_lists,
 )
 from gpu_dtree.backends.cuda.structs import ENTRY_BITS, NEW_VALUE
-from gpu_dtree.backends.cuda.transfer import device_blocks
+from gpu_dtree.backends.cuda.transfer import block_bytes, device_blocks
 from gpu_dtree.backends.lists import ListMap
 from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.backends.task import Plan
@@ -47,17 +46,18 @@ def sort_stage(table: Table) -> Stage:
 def sort_table(backend: Backend, table: Table, plan: Plan) -> tuple[Array, ListMap, Footprint]:
     """A buffer whose first rows are the lists, what they are, and the memory that growth will take."""
     n_nominal, wide_keys = int(table.of_kind("nominal").sum()), table.values.dtype.itemsize == 8
-    footprint = Footprint(plan, table.n_rows, table.n_columns, table.n_columns, n_nominal, wide_keys)
+    sizes = table.n_rows, table.n_columns, table.n_columns, n_nominal
+    footprint = Footprint(plan, *sizes, wide_keys, block_bytes(table))
     free = backend.free_bytes()
-    words = _allocate(backend, footprint, footprint.key_slots, free)
     with backend.timed("keys"):
+        words = _allocate(backend, footprint, free)
         keys, n_missing = _make_keys(table, words, wide_keys)
-    lists = ListMap(cp, table, n_missing)
-    footprint = footprint._replace(n_lists=len(lists))
-    if footprint.reuses_keys:
-        refuse_unless_free(footprint.least_bytes(), free, backend.name)
-    else:
-        words = _allocate(backend, footprint, len(lists), free)
+        lists = ListMap(cp, table, n_missing)
+        if len(lists) > table.n_columns:  # reading X again takes less memory than keeping both buffers
+            footprint = footprint._replace(n_lists=len(lists))
+            del words, keys
+            words = _allocate(backend, footprint, free)
+            keys, _ = _make_keys(table, words, wide_keys)
     with backend.timed("sort"):
         first_list, rotation = cp.asarray(np.stack([lists.first_of_column, n_missing * lists.has_second]))
         for columns in spans(table.n_columns, footprint.sort_columns):
@@ -71,12 +71,12 @@ def sort_table(backend: Backend, table: Table, plan: Plan) -> tuple[Array, ListM
     return words, lists, footprint
 
 
-def _allocate(backend: Backend, footprint: Footprint, n_slots: int, free: int) -> Array:
-    """`n_slots` lists, and as many spare ones as help and as half of the memory left over allows."""
+def _allocate(backend: Backend, footprint: Footprint, free: int) -> Array:
+    """The buffer, with as many more spare lists as help and as a quarter of the memory left over allows."""
     needed, pitch = footprint.least_bytes(), pitch_of(footprint.n_rows)
     refuse_unless_free(needed, free, backend.name)
     wanted = 0 if footprint.plan.reuse else footprint.n_lists + spare_lists(footprint.n_lists)
-    least = n_slots + LEAST_SPARE_LISTS
+    least = footprint.buffer_lists
     affordable = least + (free - needed) // (4 * ENTRY_BYTES * pitch)
     return cp.empty((max(least, min(wanted, affordable)), pitch), np.uint32)
 

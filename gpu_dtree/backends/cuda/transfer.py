@@ -78,6 +78,11 @@ def device_blocks(table: Table) -> Iterator[tuple[slice, Array]]:
         yield rows, block
 
 
+def block_bytes(table: Table) -> int:
+    """The device memory that `device_blocks` takes for a host table."""
+    return 0 if table.on_device else _chunk_rows(table.values) * _n_bytes(table.values) // table.n_rows
+
+
 def upload(array: np.ndarray) -> Array:
     """A C-ordered copy of a host array on the current GPU."""
     if array.nbytes <= PIECE_BYTES:

@@ -1,0 +1,96 @@
+"""Whatever interrupts a fit on the GPU, it gives its memory back and the next fit is right."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from gpu_dtree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
+from gpu_dtree.datasets import make_data
+from tests.estimators.comparing import assert_same_forest, assert_same_tree
+
+
+def mixed_data(n_classes, n_rows=80):
+    X, y = make_data(n_rows, 3, n_classes)
+    X[:, 0], X[::5, 1] = np.round(X[:, 0] * 2), np.nan
+    return X, y, np.random.default_rng(0).random(n_rows)
+
+
+def on_cpu(model, *data):
+    return clone(model).set_params(device="cpu").fit(*data)
+
+
+def tree():
+    return DecisionTreeRegressor(device="cuda", max_depth=2, categorical_features=[0])
+
+
+def forest():
+    return RandomForestClassifier(3, device="cuda", max_depth=2, max_features=2, random_state=0)
+
+
+def count(emulator, counter, model, data):
+    model.fit(*data)  # the first fit also tries the GPU out
+    emulator.reset_counters()
+    clone(model).fit(*data)
+    return getattr(emulator, counter)
+
+
+@pytest.mark.parametrize(
+    ("counter", "switch", "error"),
+    [("allocations", "fail_allocation", MemoryError), ("launches", "interrupt_launch", KeyboardInterrupt)],
+)
+def test_a_tree_that_fails_at_each_step(emulator, pool, counter, switch, error):
+    model, data = tree(), mixed_data(0)
+    n_steps, expected = count(emulator, counter, model, data), on_cpu(model, *data)
+    assert_same_tree(model, expected)
+    before = pool.used_bytes()
+    for step in range(1, n_steps):
+        emulator.reset_counters()
+        setattr(emulator, switch, step)
+        with pytest.raises(error) as kept:
+            model.fit(*data)
+        assert pool.used_bytes() == before, (step, kept)
+    setattr(emulator, switch, None)
+    assert_same_tree(model, expected)
+    assert_same_tree(clone(model).fit(*data), expected)
+
+
+def test_a_forest_that_runs_out_of_memory_while_growing_shrinks_its_batch(emulator, pool):
+    model, data = forest(), mixed_data(3)
+    n_steps, expected = count(emulator, "allocations", model, data), on_cpu(model, *data)
+    assert_same_forest(model, expected)
+    survived = []
+    for step in range(1, n_steps, 5):
+        emulator.reset_counters()
+        emulator.fail_allocation = step
+        try:
+            fitted = clone(model).fit(*data)
+        except MemoryError:
+            assert "line_up_roots" not in emulator.kernels  # it failed in the sort, which no batch can help
+        else:
+            assert_same_forest(fitted, expected)
+            survived.append(step)
+        assert pool.used_bytes() == 0
+    assert len(survived) > n_steps // 10
+
+
+def test_fits_from_several_threads(cuda, sized):
+    def fit(seed):
+        data = make_data(sized(300, gpu=300_000), 4, 2 + seed % 2, seed)
+        with cuda.cuda.Stream(non_blocking=True) if seed < 2 else cuda.cuda.Stream.null:
+            model = DecisionTreeClassifier(device="cuda", max_depth=6).fit(*data)
+        return model, data
+
+    with ThreadPoolExecutor(4) as threads:
+        for model, data in threads.map(fit, range(4)):
+            assert_same_tree(model, on_cpu(model, *data))
+
+
+@pytest.mark.parametrize("make", [tree, forest])
+def test_a_model_fitted_on_one_stream_is_read_on_another(cuda, sized, make):
+    model = make()
+    data = mixed_data(0 if make is tree else 3, sized(200, gpu=500_000))
+    with cuda.cuda.Stream(non_blocking=True):
+        model.fit(*map(cuda.asarray, data))
+    np.testing.assert_array_equal(model.predict(data[0]), on_cpu(model, *data).predict(data[0]))
