@@ -62,7 +62,9 @@ class Node:
             return self.sum_noise * span**2
         if self.criterion == "gini":
             return self.noise
-        return 64 * self.noise * span  # a logarithm is at most about 64
+        # A logarithm is at most about 64. And the mean of a side that weighs only a few units is coarse.
+        coarseness = min(1, self.sum_noise / self.shares.min())
+        return 64 * self.noise * span + self.sum_noise * coarseness * self.channels.max()
 
     def gains(self, left, right):
         """The impurity less the children's, for each pair of sums.
