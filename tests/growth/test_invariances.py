@@ -160,6 +160,11 @@ def test_limits_on_the_decrease_hold_at_any_scale(weight, unit, device):
         )
 
 
+def test_best_first_order_holds_where_gains_underflow(device):
+    case = untied_case("squared_error", max_leaf_nodes=9)
+    assert_same_trees(case.fit(device), replace(case, y=case.y * 1e-200).fit(device), STRUCTURE)
+
+
 def test_a_tree_of_a_forest_depends_on_its_number_alone(device, seeds):
     for seed in seeds[: len(seeds) // 2]:
         case = random_case(seed, 40, forest=True).with_params(n_estimators=5, n_jobs=None)
