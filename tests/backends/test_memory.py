@@ -12,6 +12,10 @@ from gpu_dtree import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from gpu_dtree.backends import select_backend
+from gpu_dtree.backends.task import Plan, Task, Weighting
+from gpu_dtree.data.schema import Column
+from gpu_dtree.data.table import Table
 from gpu_dtree.datasets import make_data
 from tests.estimators.comparing import assert_same_forest, assert_same_tree
 
@@ -106,3 +110,14 @@ def test_a_tiny_pool_limit_gives_a_memory_error_and_the_next_fit_works(cuda, poo
     assert pool.used_bytes() == before
     pool.set_limit(size=0)
     assert_same_tree(model.fit(X, y), DecisionTreeClassifier(device="cpu", max_depth=3).fit(X, y))
+
+
+def test_the_worked_example_of_the_docs(cuda, pool):
+    """A broadcast view stands in for 500 million rows, which the refusal never reads."""
+    backend = select_backend("cuda", Table(np.zeros((1, 1)), (Column("x"),)))
+    n_rows, columns = 500_000_000, tuple(Column(f"x{index}") for index in range(28))
+    task = Task(False, np.broadcast_to(np.int32(0), (n_rows, 1)), (2,), Weighting.NONE, n_rows)
+    table = Table(np.broadcast_to(np.float32(0), (n_rows, 28)), columns)
+    pool.set_limit(size=pool.used_bytes() + 2**20)
+    with pytest.raises(MemoryError, match=f"needs {160 * n_rows + 2**29 + 2**16:,} bytes"):
+        backend.sort(table, Plan(task, max_depth=16))

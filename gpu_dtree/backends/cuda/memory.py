@@ -55,15 +55,21 @@ class Footprint(NamedTuple):
         """The least size of the buffer that holds the keys and then the lists, in lists."""
         return max(self.n_lists, self.n_columns * (1 + self.wide_keys)) + LEAST_SPARE_LISTS
 
+    @property
+    def n_slots(self) -> int:
+        """The lists that a node searches."""
+        if self.plan.max_features is None:
+            return self.n_lists
+        return self.plan.max_features * (1 + (self.n_lists > self.n_columns))
+
     def row_bytes(self) -> int:
         """What each open row takes beside its entries, its share of the widest level's nodes included."""
         task = self.plan.task
-        total: float = 40 + (task.weighting is not Weighting.NONE) * 32
+        total: float = 32 + (task.weighting is not Weighting.NONE) * 32
         total += task.n_outputs * {Kind.BINARY: 0, Kind.CLASSES: 12, Kind.MEANS: 16}[task.kind]
-        n_slots = self.n_lists if self.plan.max_features is None else self._drawn_slots()
-        total += n_slots * (1 + self._sum_bytes_per_16_cells() / 16)
+        total += self.n_slots * (3 if task.kind is Kind.CLASSES else (task.n_outputs + 1) / 8)  # tile sums
         if self.plan.max_features is not None:
-            total += ENTRY_BYTES * n_slots * (1 + bool(self.n_nominal))
+            total += ENTRY_BYTES * self.n_slots * (1 + bool(self.n_nominal))
         total += ENTRY_BYTES * self.n_nominal + RUN_BYTES * bool(self.n_nominal)
         widest = min(1 / 8, 2.0 ** min(self.plan.max_depth or 64, 64) / self.n_rows)
         return int(total + widest * 8 * (3 * Nodes.width(task) + Cuts.WIDTH)) + 1
@@ -80,21 +86,13 @@ class Footprint(NamedTuple):
         return pitch * kept + max(self.upload_bytes, pitch * sorting, pitch * growing) + self._scratch_bytes()
 
     def _scratch_bytes(self) -> int:
-        """For array code that works a bounded number of cells at a time."""
-        cells = 0
+        """For work that takes a bounded number of cells at a time: groups of lists, draws and subsets."""
+        cells = self.n_rows * self.n_slots // _PASS_BYTES
         if self.plan.max_features is not None:
             cells += self.n_rows * self.n_columns // 8
         if self.n_nominal:
             cells += self.n_rows * 64 * self.plan.task.n_channels
         return _FIXED_BYTES + _PASS_BYTES * min(cells, GPU_CELLS_PER_PASS)
-
-    def _drawn_slots(self) -> int:
-        return (self.plan.max_features or 0) * (1 + (self.n_lists > self.n_columns))
-
-    def _sum_bytes_per_16_cells(self) -> int:
-        """Tile sums, their scan, and the counters of many classes."""
-        task = self.plan.task
-        return 32 if task.kind is Kind.CLASSES else 2 * (task.n_outputs + 1)
 
 
 def refuse_unless_free(needed: int, free: int, device: str) -> None:
