@@ -184,8 +184,10 @@ def _mark_best_orderings(segments: _Segments, sums: Array, keys: Array) -> None:
         ordered = sums[:, _order_within(segment, means)]
         left = ordered.cumsum(axis=1) - ordered
         left -= left[:, first]
+        scores = _score(by_run, left[:, :, None], by_run.nodes.totals.T)[:, 0]
         reached = xp.full(len(ends), NO_CUT)
-        xp.maximum.at(reached, segment, _score(by_run, left[:, :, None], by_run.nodes.totals.T)[:, 0])
+        # CuPy's maximum.at rounds float64 to float32. The bits of scores, -0.0 aside, sort as they do.
+        xp.maximum.at(reached.view(np.int64), segment, (scores + 0.0).view(np.int64))
         best_keys = xp.where((reached > best)[segment], means, best_keys)
         best = xp.maximum(best, reached)
     keys[run] = best_keys

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.emulator import cupy
+from tests.emulator.controls import DeviceFault
 
 from ._array import (
     count_operation,
@@ -58,6 +59,8 @@ class ufunc:
         dtypes = self._only("at", _ATOMIC_DTYPES)
         if on_current_device(a).dtype.name not in dtypes:
             raise TypeError(f"cupy.{self.__name__}.at only supports {', '.join(dtypes)} as data type")
+        if a.dtype == np.float64 and self.__name__ in ("maximum", "minimum"):
+            raise DeviceFault(f"cupy.{self.__name__}.at rounds float64 values to float32")
         with np.errstate(all="ignore"):
             scatter(a, indices, b, self._twin.at)
 
