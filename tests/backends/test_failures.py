@@ -48,7 +48,7 @@ def test_a_tree_that_fails_at_each_step(emulator, pool, counter, switch, error):
     for step in range(1, n_steps):
         emulator.reset_counters()
         setattr(emulator, switch, step)
-        with pytest.raises(error) as kept:
+        with pytest.raises(error, match="bytes free" if error is MemoryError else None) as kept:
             model.fit(*data)
         assert pool.used_bytes() == before, (step, kept)
     setattr(emulator, switch, None)

@@ -68,7 +68,10 @@ def test_it_refuses_what_cupy_refuses(cuda, expression):
 
 @pytest.mark.parametrize(
     "expression",
-    ["i[i + 1]", "a.take(i + 6)", "xp.add.at(i, i + 1, 1)", "i.__setitem__(slice(1, 4), i[:3])"],
+    [
+        *("i[i + 1]", "a.take(i + 6)", "xp.add.at(i, i + 1, 1)", "i.__setitem__(slice(1, 4), i[:3])"),
+        *("xp.maximum.at(a[0], i, 0.1)", "xp.minimum.at(a[0], i, 0.1)"),
+    ],
 )
 def test_it_raises_where_cupy_would_silently_differ_from_numpy(emulator, expression):
     with pytest.raises(DeviceFault):
@@ -115,6 +118,8 @@ def test_the_pool(emulator):
     pool.set_limit(before + 8192)
     keys = cp.zeros(1024, np.int64)
     with pytest.raises(cp.cuda.memory.OutOfMemoryError):
+        keys.copy()
+    with pytest.raises(MemoryError, match="bad_alloc"):
         keys.sort()
     assert emulator.peak_bytes == before + 8192
 

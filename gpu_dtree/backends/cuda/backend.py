@@ -74,7 +74,8 @@ class CudaBackend:
 def _is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, cp.cuda.runtime.CUDARuntimeError | cp.cuda.driver.CUDADriverError):
         return bool(error.status == _OUT_OF_MEMORY)
-    return isinstance(error, cp.cuda.memory.OutOfMemoryError)
+    in_a_sort = isinstance(error, MemoryError) and str(error) == "std::bad_alloc"
+    return in_a_sort or isinstance(error, cp.cuda.memory.OutOfMemoryError)
 
 
 def _release_memory(error: BaseException) -> None:

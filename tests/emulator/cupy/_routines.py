@@ -126,7 +126,10 @@ def _sorted_order(host, axis, kind, bytes_an_item):
     if host.dtype.kind == "f" and np.signbit(host[np.isnan(host)]).any():
         raise _array.DeviceFault("CuPy's sorts misplace a NaN whose sign bit is set")
     segments = 16 if host.ndim > 1 and axis is not None else 0
-    _array.allocate(host.size * (bytes_an_item + segments), np.uint8)
+    try:
+        _array.allocate(host.size * (bytes_an_item + segments), np.uint8)
+    except MemoryError:
+        raise MemoryError("std::bad_alloc") from None  # from Thrust, and so no OutOfMemoryError
     return np.argsort(keys, axis, "stable")
 
 
