@@ -61,7 +61,7 @@ class Task:
 
 
 class Roots(NamedTuple):
-    """The rows that each tree, or each node that a caller gives, starts from."""
+    """The rows that each tree, or each node that a caller gives, starts from. Arrays are contiguous."""
 
     rows: Array
     """int32, grouped by root."""

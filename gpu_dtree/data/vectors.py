@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, namespace_of
+from gpu_dtree.arrays import Array, namespace_of, on_device
 from gpu_dtree.data.distinct import factorize, factorize_objects
 from gpu_dtree.data.schema import Kind
 
 NUMBER_TYPES = (Real, Decimal, np.bool_)
 TEXT_TYPES = (str, bytes)
+FLOAT64_WHOLE = 2**53
+"""From here up, two whole numbers can be one float64."""
 _KINDS: dict[str, Kind] = {
     "b": "boolean",
     "i": "numeric",
@@ -84,7 +86,7 @@ def read_vector(values: Array, subject: str) -> Vector:
     code = values.dtype.kind
     if code in _KINDS:
         native = values.astype(values.dtype.newbyteorder("=")) if not values.dtype.isnative else values
-        return Vector(_KINDS[code], native)
+        return Vector(_KINDS[code], _keep_subnormals(native))
     if code == "c":
         raise ValueError(f"Complex data not supported in {subject}. Pass the real and imaginary parts apart.")
     return _read_objects(values.astype(object, copy=False), subject)
@@ -98,6 +100,18 @@ def from_categories(kind: Kind, categories: Sequence[Any], codes: np.ndarray) ->
         codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes]
         categories = [categories[index] for index in np.flatnonzero(kept).tolist()]
     return Vector(kind, codes, categories)
+
+
+def _keep_subnormals(values: Array) -> Array:
+    """CuPy takes subnormal float32 values for zero, so a vector that has one is widened by its bits."""
+    if not on_device(values) or values.dtype != np.float32 or not len(values):
+        return values
+    xp, least_normal = namespace_of(values), 1 << 23
+    size = values.view(np.uint32) & np.uint32((1 << 31) - 1)
+    if int((size - np.uint32(1)).min()) + 1 >= least_normal:  # zeros wrap round
+        return values
+    wide = values.astype(np.float64)
+    return xp.where(size < least_normal, xp.copysign(size * 2.0**-149, wide), wide)
 
 
 def _blank_types() -> set[type]:
@@ -139,10 +153,16 @@ def _read_numbers(values: np.ndarray, types: set[type], subject: str) -> Vector:
         floats = values.astype(np.float64)
     except OverflowError:
         raise ValueError(f"A number in {subject} is too large for float64. Rescale it.") from None
-    if not all(issubclass(each, Integral) for each in types):
-        return Vector("numeric", floats)
     # Whole numbers may be labels or levels, which must not merge: past int64 they stay Python's.
-    return Vector("numeric", values.astype(np.int64) if np.abs(floats).max() < 2.0**63 else values)
+    largest = np.abs(floats).max()
+    if not all(issubclass(each, Integral) for each in types):
+        if not (Decimal in types and FLOAT64_WHOLE <= largest < np.inf):
+            return Vector("numeric", floats)
+        whole = np.frompyfunc(int, 1, 1)(values)
+        if (whole != values).any():
+            return Vector("numeric", floats)
+        values = whole
+    return Vector("numeric", values.astype(np.int64) if largest < 2.0**63 else values)
 
 
 def _read_times(vector: Vector, subject: str) -> Vector | None:

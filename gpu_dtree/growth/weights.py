@@ -24,8 +24,7 @@ def weigh_rows(xp: Any, n_rows: int, n_outputs: int, weights: Array | None) -> R
     if weights is None:
         return RowWeights(xp.arange(n_rows, dtype=np.int32), None, Weighting.NONE, n_rows)
     rows = xp.flatnonzero(weights).astype(np.int32)
-    if len(rows) < n_rows:
-        weights = weights.take(rows)
+    weights = weights.take(rows) if len(rows) < n_rows else xp.ascontiguousarray(weights)
     least, greatest = float(weights.min()), float(weights.max())
     if greatest > 1 and _are_whole(weights, greatest) and weights.sum() * n_outputs < MAX_CELLS_OF_Y:
         return RowWeights(rows, weights, Weighting.WHOLE, int(weights.sum()))
