@@ -45,7 +45,7 @@ class Columns:
             else:  # the frontier becomes the only owner, so the lists go when it does
                 buffer, self._words = ListBuffer(self._words, len(self.lists)), None
                 buffer.partition(Routing(n_rows, routes, ENTRY_BITS))
-        return Frontier(self._backend, self.lists, buffer, tally, nodes, opened)
+        return Frontier(self._backend, self.lists, buffer, tally, nodes, opened, self._footprint.row_bytes())
 
     def values(self, rows: Array, columns: Array) -> Array:
         if self.table.on_device:

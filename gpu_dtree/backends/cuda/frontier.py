@@ -20,15 +20,24 @@ _DRAWS = Stage("draws")
 
 class Frontier:
     def __init__(
-        self, backend: Backend, lists: ListMap, buffer: ListBuffer, tally: Tally, roots: Nodes, opened: Opened
+        self,
+        backend: Backend,
+        lists: ListMap,
+        buffer: ListBuffer,
+        tally: Tally,
+        roots: Nodes,
+        opened: Opened,
+        row_bytes: int,
     ) -> None:
+        """Growth will take up to `row_bytes` for each open row."""
         self._backend, self._lists, self._buffer, self._tally = backend, lists, buffer, tally
         self.newest = roots
         self._enter(opened)
-        self._searcher = Searcher(tally.task, lists, self.n_rows)
+        free = backend.free_bytes()
+        self._searcher = Searcher(tally.task, lists, self.n_rows, (free - row_bytes * self.n_rows) // 4)
         self._rearranger = None
         if len(lists.nominal_lists):
-            self._rearranger = Rearranger(tally.task, lists, backend.free_bytes() // (2 * RUN_BYTES))
+            self._rearranger = Rearranger(tally.task, lists, free // (2 * RUN_BYTES))
 
     def varying(self, nodes: Array, lists: Array) -> Array:
         asked, varies = cp.full(len(self.open), -1, np.int32), cp.zeros(lists.shape, bool)

@@ -24,6 +24,8 @@ _SHARED_COUNTERS = 128
 """`SHARED_COUNTERS` in kernels/score_classes.cu."""
 _TILE_PER_CLASS = 16
 """A tile of many classes is this much longer than their number, which keeps its sums small beside it."""
+_LEADER_BYTES = 12
+"""`mark_at` and `rank_at`, for one group and position."""
 
 
 class Search(NamedTuple):
@@ -43,9 +45,9 @@ class Search(NamedTuple):
 
 
 class Searcher:
-    def __init__(self, task: Task, lists: ListMap, n_rows: int) -> None:
-        """No level will have more than `n_rows` rows."""
-        self._task, self._lists, self._most_rows = task, lists, n_rows
+    def __init__(self, task: Task, lists: ListMap, n_rows: int, spare_bytes: int) -> None:
+        """No level will have more than `n_rows` rows. `spare_bytes` is beyond what the fit needs."""
+        self._task, self._lists, self._most_rows, self._spare_bytes = task, lists, n_rows, spare_bytes
         self._stage = Stage(search_stage(task.kind), **task_defines(task))
 
     def best_cuts(self, level: Level, slots: Lists, drawn: Array | None, min_mass: Array | None) -> Cuts:
@@ -72,7 +74,7 @@ class Searcher:
         else:
             tile, n_sums = _CHANNEL_TILE, task.n_channels + (task.weighting is not Weighting.NONE)
         n_tiles = ceil_div(level.n_rows, tile)
-        affordable = slots.count * self._most_rows // (LISTS_PER_GROUP * level.n_rows)
+        affordable = self._most_leaders(slots.count, tile) // level.n_rows
         n_groups = max(1, min(slots.count, ceil_div(_BUSY_WARPS, n_tiles), affordable))
         node_mark, node_winner = cp.zeros((2, level.nodes.count), np.uint64)
         return Search(
@@ -90,6 +92,11 @@ class Searcher:
             node_mark=node_mark,
             node_winner=node_winner,
         )
+
+    def _most_leaders(self, n_slots: int, tile: int) -> int:
+        """The limit on groups times positions. Long tiles are few, so spare memory buys them more groups."""
+        needed = n_slots * self._most_rows // LISTS_PER_GROUP
+        return max(needed, min(needed * tile // TILE, self._spare_bytes // _LEADER_BYTES))
 
     def _score(self, level: Level, slots: Lists, search: Search) -> Search:
         n_warps, n_classes = search.n_tiles * search.n_groups, self._task.n_channels
