@@ -7,8 +7,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals import dependencies as libraries
 
+from gpu_dtree.data.categoricals import read_categorical
 from gpu_dtree.data.table import CELL_DTYPES
-from gpu_dtree.data.vectors import Vector, from_categories, read_vector
+from gpu_dtree.data.vectors import FLOAT64_WHOLE, Vector, read_vector
 
 
 def column_labels(data: Any) -> list[Any] | None:
@@ -63,38 +64,26 @@ def read_series(native: Any, subject: str) -> Vector:
     series = nw.from_native(native, series_only=True)
     dtype = series.dtype
     if dtype in (nw.String, nw.Categorical, nw.Enum):
-        ordered = dtype != nw.String and nw.is_ordered_categorical(series)
-        return from_categories("ordinal" if ordered else "nominal", *_categories_and_codes(series))
+        return read_categorical(series, subject)
     if dtype == nw.Unknown and series.null_count() == len(series):
         return Vector("nominal", np.full(len(series), -1, np.int8), [])
     if dtype.is_nested():
         raise ValueError(f"Found nested values ({dtype}) in {subject}. Flatten the column or leave it out.")
     if dtype in (nw.Decimal, nw.Int128, nw.UInt128):
-        series = series.cast(nw.Float64)
-    elif (dtype.is_integer() or dtype == nw.Boolean) and series.null_count():
+        return _read_wide_numbers(series, subject)
+    if (dtype.is_integer() or dtype == nw.Boolean) and series.null_count():
         filled = series.fill_null(False if dtype == nw.Boolean else 0)
         return replace(read_vector(filled.to_numpy(), subject), masked=series.is_null().to_numpy())
     vector = read_vector(series.to_numpy(), subject)
     return replace(vector, time_zone=dtype.time_zone) if isinstance(dtype, nw.Datetime) else vector
 
 
-def _categories_and_codes(series: nw.Series[Any]) -> tuple[list[Any], np.ndarray]:
-    """By each library's own hashing, since narwhals does not expose codes."""
-    native = series.to_native()
-    if series.implementation.is_pyarrow():
-        encoded = native.dictionary_encode().unify_dictionaries().combine_chunks()
-        codes = encoded.indices.cast("int32").fill_null(-1)
-        return encoded.dictionary.to_pylist(), codes.to_numpy()
-    if series.implementation.is_polars():
-        polars = libraries.get_polars()
-        if series.dtype != nw.Enum:
-            native = native.cast(polars.Enum(native.drop_nulls().unique().cast(polars.String)))
-        codes = native.to_physical().cast(polars.Int32).fill_null(-1)
-        return native.dtype.categories.to_list(), codes.to_numpy()
-    if series.dtype == nw.String:
-        codes, categories = native.factorize()
-        return categories.tolist(), codes
-    return native.cat.categories.tolist(), native.cat.codes.to_numpy()
+def _read_wide_numbers(series: nw.Series[Any], subject: str) -> Vector:
+    """Decimals and 128-bit integers, which NumPy lacks."""
+    # A decimal goes by way of text, since Arrow's own cast can miss the nearest float.
+    floats = (series.cast(nw.String) if series.dtype == nw.Decimal else series).cast(nw.Float64).to_numpy()
+    may_merge = (np.abs(floats) >= FLOAT64_WHOLE).any()
+    return read_vector(np.array(series.to_list(), object) if may_merge else floats, subject)
 
 
 def _is_arrow(data: Any, *class_names: str) -> bool:

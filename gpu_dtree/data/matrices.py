@@ -27,10 +27,15 @@ def as_array(data: Any, argument: str) -> Array:
 def as_matrix(data: Any) -> Array:
     """X as a 2-D array or a CSR array."""
     matrix = data if sparse.issparse(data) else as_array(data, "X")
+    if matrix.ndim == 0:
+        raise ValueError(
+            f"X must be 2-D, but is a {type(data).__name__}. Pass an array, a data frame or a list of rows."
+        )
     if matrix.ndim != 2:
         raise ValueError(
             f"X must be 2-D, with a row for each sample, but has shape {matrix.shape}. Reshape your data "
-            "with reshape(-1, 1) if it is one column, or with reshape(1, -1) if it is one row."
+            "with reshape(-1, 1) if it is one column, or with reshape(1, -1) if it is one row. "
+            "From a data frame, select with a list: frame[[name]] or frame.iloc[[row]]."
         )
     return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
 

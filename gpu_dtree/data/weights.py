@@ -92,10 +92,8 @@ def _balance(codes: Array, n_classes: int, weights: Array | None) -> np.ndarray:
 def _listed(class_weight: dict[Any, float], classes: np.ndarray) -> np.ndarray:
     """A class that is not listed weighs 1, unless a key that is no class points to a mistake."""
     labels = classes.tolist()
-    unlisted, strangers = (
-        [each for each in labels if each not in class_weight],
-        set(class_weight) - set(labels),
-    )
+    unlisted = [each for each in labels if each not in class_weight]
+    strangers = set(class_weight) - set(labels)
     if unlisted and strangers:
         raise ValueError(
             f"The classes, {unlisted[:10]}, are not in class_weight, which has the keys "

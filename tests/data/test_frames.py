@@ -104,6 +104,54 @@ def test_levels_are_matched_by_value():
     assert_array_equal(table.values[:, 0], [1, nan, 1])
 
 
+def chunked(*chunks):
+    return pa.table({"value": pa.chunked_array(chunks)})
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_null_in_one_of_several_dictionaries_is_missing(ordered):
+    first, second = (
+        dictionary([0, 1, None], [None, "oak"], ordered),
+        dictionary([1, 0], ["ash", "oak"], ordered),
+    )
+    table = read_table(chunked(first, second))
+    assert table.schema == (Column("value", "ordinal" if ordered else "nominal", ("ash", "oak")),)
+    assert_array_equal(table.values[:, 0], [nan, 1, nan, 1, 0])
+
+
+@pytest.mark.parametrize("orders", [("SL", "SML"), ("ML", "SM"), ("L", "SML", "SML")])
+def test_ordered_chunks_with_their_own_categories_keep_the_order(orders):
+    table = read_table(chunked(*(dictionary(range(len(order)), list(order), True) for order in orders)))
+    assert table.schema[0].levels == ("S", "M", "L")
+    assert_array_equal(table.values[:, 0], ["SML".index(size) for size in "".join(orders)])
+
+
+@pytest.mark.parametrize("orders", [("SL", "LS"), ("SL", "SM")], ids=["contradictory", "open"])
+def test_ordered_chunks_that_give_no_single_order_are_refused(orders):
+    with pytest.raises(ValueError, match=r"column 'value' .* one order"):
+        read_table(chunked(*(dictionary([0, 1], list(order), True) for order in orders)))
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_decimal_becomes_the_nearest_float(library):
+    texts = [f"{cents / 100:.2f}" for cents in range(1000)]
+    frame = LIBRARIES[library](pa.table({"price": list(map(Decimal, texts))}))
+    assert_array_equal(read_table(frame).values[:, 0], list(map(float, texts)))
+
+
+@pytest.mark.parametrize("first", [2**53, 10**30])
+@pytest.mark.parametrize("library", [*LIBRARIES, "Int128"])
+def test_long_codes_stay_apart(library, first):
+    if library == "Int128":
+        frame = pl.DataFrame({"code": [str(first + 1), None, str(first)]}).cast(pl.Int128)
+    else:
+        frame = LIBRARIES[library](pa.table({"code": [Decimal(first + 1), None, Decimal(first)]}))
+    table = read_table(frame, ["code"])
+    assert table.schema[0].levels == (first, first + 1)
+    assert_array_equal(table.values[:, 0], [1, nan, 0])
+    assert_array_equal(read_table(frame).values[:, 0], [float(first + 1), nan, float(first)])
+
+
 def test_numbers_are_the_same_levels_in_any_type():
     schema = read_table(pd.DataFrame({"zip": pd.array([20, None, 10], "Int64")}), ["zip"]).schema
     assert schema[0].levels == (10, 20)
@@ -212,7 +260,8 @@ def test_a_column_that_had_no_type_at_fit_may_hold_anything():
         (pd.DataFrame({"z": [1j]}), "Complex data not supported in column 'z'"),
         (pd.DataFrame({"a": []}), "0 sample"),
         (pd.DataFrame(index=[0]), "0 feature"),
-        (pd.Series([1, 2]), "must be 2-D"),
+        (pd.Series([1, 2]), "must be 2-D.*select with a list"),
+        ({"a": [1, 2]}, "is a dict. Pass an array, a data frame"),
     ],
 )
 def test_refusals(frame, message):
