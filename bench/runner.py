@@ -61,10 +61,7 @@ class Runner:
                     continue
                 process = process or self._start(name)
                 outcome = process.measure(workload, limit)
-                if outcome.status in (
-                    "cut off",
-                    "failed",
-                ):  # it is still running, or its GPU context is broken
+                if outcome.status in ("cut off", "failed"):  # still running, or with a broken GPU context
                     process.close(at_once=True)
                     process = None
                 yield workload, outcome

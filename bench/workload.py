@@ -60,6 +60,7 @@ class Workload:
 
     @property
     def label(self) -> str:
+        depth = f"depth {self.depth}" if self.depth else "full depth"
         words = [
             self.action != "fit" and self.action,
             self.source,
@@ -67,7 +68,7 @@ class Workload:
             f"{self.classes:,} classes" if self.classes else "regression",
             self.criterion,
             self.trees and f"{self.trees} trees",
-            f"depth {self.depth}" if self.depth else "full depth",
+            f"{GIVEN_NODES:,} nodes" if self.action == "splitter" else depth,
             self.twist,
             self.dtype != "float32" and self.dtype,
             self.order != "C" and "F order",
@@ -75,8 +76,6 @@ class Workload:
             self.device and f"device={self.device}",
             *(f"{name}={value}" for name, value in self.parameters),
         ]
-        if self.action == "splitter":
-            words[6] = f"{GIVEN_NODES:,} nodes"
         return ", ".join(str(word) for word in words if word)
 
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpu_dtree.arrays import Array, namespace_of, spans
 from gpu_dtree.estimators.base import Classifier, TreeModel
 from gpu_dtree.estimators.forest import BaseForest
-from gpu_dtree.estimators.job import Job
+from gpu_dtree.estimators.prepared import PreparedFit
 from gpu_dtree.model.tree import Tree
 
 try:
@@ -66,20 +66,20 @@ def predict_proba(model: Classifier, X: Any, *, client: Client | None = None) ->
     return _map_rows(model, "predict_proba", X, (len(model.classes_),), np.dtype(np.float64), client)
 
 
-def _grow_on(client: Client, job: Job, seeds: Sequence[int]) -> tuple[list[Tree], str]:
-    """`Job.grow` on a cluster. The scheduler hands a dead worker's share to another."""
+def _grow_on(client: Client, prepared: PreparedFit, seeds: Sequence[int]) -> tuple[list[Tree], str]:
+    """`PreparedFit.grow` on a cluster. The scheduler hands a dead worker's share to another."""
     grown: dict[int, Tree] = {}
     devices: set[str] = set()
-    with job.progress_bar(len(seeds)) as progress:
+    with prepared.progress_bar(len(seeds)) as progress:
         for _ in range(_SENDINGS):
-            shares = _submit_shares(client, job, [seed for seed in seeds if seed not in grown])
+            shares = _submit_shares(client, prepared, [seed for seed in seeds if seed not in grown])
             try:
                 for future in as_completed(shares, loop=client.loop):
                     trees, device = future.result()
                     grown.update(zip(shares[future], trees, strict=True))
                     devices.add(device)
                     if progress:
-                        progress(len(trees) * job.table.n_rows)
+                        progress(len(trees) * prepared.table.n_rows)
                 return [grown[seed] for seed in seeds], ", ".join(sorted(devices))
             except CancelledError as error:
                 cause = error  # the scheduler cancels the tasks whose input it cannot recover
@@ -91,15 +91,15 @@ def _grow_on(client: Client, job: Job, seeds: Sequence[int]) -> tuple[list[Tree]
     ) from cause
 
 
-def _submit_shares(client: Client, job: Job, seeds: list[int]) -> dict[Any, list[int]]:
+def _submit_shares(client: Client, prepared: PreparedFit, seeds: list[int]) -> dict[Any, list[int]]:
     """One task a worker, so that each sorts once. Returns each future's seeds."""
     client.wait_for_workers(1)
-    (remote_job,) = client.scatter([replace(job, verbose=False)], broadcast=True, hash=False)
+    (remote,) = client.scatter([replace(prepared, verbose=False)], broadcast=True, hash=False)
     workers = list(client.nthreads()) or [None]
     shares = [seeds[span] for span in spans(len(seeds), -(-len(seeds) // len(workers)))]
     return {
         client.submit(
-            Job.grow, remote_job, share, workers=worker, allow_other_workers=bool(worker), pure=False
+            PreparedFit.grow, remote, share, workers=worker, allow_other_workers=bool(worker), pure=False
         ): share
         for share, worker in zip(shares, workers, strict=False)
     }

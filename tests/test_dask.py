@@ -85,16 +85,16 @@ def test_wrong_arguments(client):
 
 def die_while_growing(folder):
     """Run on a worker: make its process end abruptly once it has sorted and grown its trees."""
-    from gpu_dtree.estimators import job
+    from gpu_dtree.estimators import prepared
 
-    grow_trees = job.grow_trees
+    grow_trees = prepared.grow_trees
 
     def grow_and_die(*arguments):
         grow_trees(*arguments)
         (folder / str(os.getpid())).touch()
         os._exit(1)
 
-    job.grow_trees = grow_and_die
+    prepared.grow_trees = grow_and_die
 
 
 @pytest.mark.parametrize("n_deaths", [1, 2])

@@ -5,6 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+from gpu_dtree import __version__
+from gpu_dtree.criterion_names import FOR_CLASSES, FOR_NUMBERS
+
 DEFAULT_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 
 
@@ -15,6 +18,7 @@ class _Parser(argparse.ArgumentParser):
 
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="gpu-dtree", description="Exact decision trees and forests on an NVIDIA GPU.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary, add_options in (
         ("demo", "train a tree on built-in data", _add_demo),
@@ -83,7 +87,7 @@ def _add_training_file(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("-t", "--target", required=True, metavar="COLUMN", help="the column to predict")
     add("--task", choices=["classification", "regression"], help="default: chosen from the target")
-    add("--criterion", choices=["gini", "entropy", "squared_error", "poisson"], help="the impurity")
+    add("--criterion", choices=FOR_CLASSES + FOR_NUMBERS, help="the impurity")
     add("--min-samples-leaf", type=_at_least(1), metavar="N", help="fewest rows on each side of a cut")
     _add_device(command)
     reading = _add_file(command).add_argument

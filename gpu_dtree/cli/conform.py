@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from gpu_dtree.cli import cells as read
 from gpu_dtree.cli.cells import Cells, Notation
+from gpu_dtree.cli.dates import as_moments
 from gpu_dtree.cli.terminal import count, listing
 from gpu_dtree.data.schema import Column, Level
 
@@ -22,7 +23,7 @@ def conform(column: Column, cells: Cells, notation: Notation) -> Cells:
         case "boolean":
             return read.as_booleans(column.name, cells, notation)
         case "datetime":
-            return read.as_moments(column.name, cells, notation, column.time_zone)
+            return as_moments(column.name, cells, notation, column.time_zone)
         case "duration" if not pa.types.is_duration(cells.type):
             raise ValueError(f"Column {column.name!r} must hold durations, which only Parquet can store.")
         case "duration":

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from gpu_dtree.cli import cells as read
 from gpu_dtree.cli.cells import Cells, Notation
+from gpu_dtree.cli.dates import DATE, as_moments, follows_date_format
 from gpu_dtree.cli.terminal import count, listing
 
 Guess: TypeAlias = Literal["numeric", "boolean", "datetime", "nominal"]
@@ -70,7 +71,7 @@ def convert(name: str, cells: Cells, notation: Notation, kind: Guess | None) -> 
     return read.as_levels(cells, notation) if kind == "nominal" else _READERS[kind](name, cells, notation)
 
 
-_READERS = {"boolean": read.as_booleans, "datetime": read.as_moments}
+_READERS = {"boolean": read.as_booleans, "datetime": as_moments}
 
 
 def is_missing(values: Cells) -> Cells:
@@ -83,7 +84,7 @@ def guess_kind(text: Cells, notation: Notation) -> Guess:
     sample = present.take(np.arange(0, len(present), len(present) // SAMPLE_SIZE + 1))
     if read.all_match(sample, read.BOOLEAN):
         return "boolean"
-    if _mostly(sample, read.matches(sample, read.DATE)) or read.follows_date_format(sample, notation):
+    if _mostly(sample, read.matches(sample, DATE)) or follows_date_format(sample, notation):
         return "datetime"
     if read.all_match(sample, r"\d+") and pc.any(read.matches(sample, r"0\d+")).as_py():
         return "nominal"  # codes such as 007

@@ -23,10 +23,8 @@ from gpu_dtree.cli.terminal import listing
 
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 HEADER_SEARCH_ROWS = 50
-UNEVEN_ROWS = (
-    "Check that all rows have the same number of cells (a line of spaces has one) and the same line end, "
-    "or pass --separator."
-)
+UNEVEN_ROWS = "its rows do not all have the same number of cells (a line of only spaces has one)"
+CURE = "Mend the file or, if its separator is unusual, pass --separator."
 
 
 @dataclass(frozen=True)
@@ -43,10 +41,15 @@ class Sheet:
         found = [own for own in names if own == name] or [own for own in names if _key(own) == _key(name)]
         if len(found) > 1:
             raise ValueError(f"{self.path} has {len(found)} columns named {name!r}. Rename all but one.")
-        if not found:
-            advice = f" {UNEVEN_ROWS}" if len(names) == 1 or not all(map(_has_letter, names)) else ""
-            raise ValueError(f"{self.path} has no column {name!r}; it has {listing(names, 30)}.{advice}")
-        return found[0]
+        if found:
+            return found[0]
+        if len(names) == 1 and _key(name) in _key(names[0]):
+            raise ValueError(
+                f"{self.path} reads as one column, {listing(names)}, probably because {UNEVEN_ROWS}. {CURE}"
+            )
+        misread = len(names) == 1 or not all(map(_has_letter, names))
+        advice = f" Perhaps {UNEVEN_ROWS}. {CURE}" if misread else ""
+        raise ValueError(f"{self.path} has no column {name!r}; it has {listing(names, 30)}.{advice}")
 
 
 def read_sheet(options: Namespace, expected: Collection[str]) -> Sheet:
@@ -103,8 +106,15 @@ def _read_grid(path: Path, options: Namespace) -> pa.Table:
         with connect() as connection:
             return connection.sql(query, params=parameters).to_arrow_table()
     except ValueError as error:
-        advice = "Pass --encoding, or save it as UTF-8." if "encoded" in str(error) else UNEVEN_ROWS
-        raise ValueError(f"{str(error).rstrip('.')}. {advice}") from error
+        raise ValueError(_explain(str(error).rstrip("."))) from error
+
+
+def _explain(complaint: str) -> str:
+    """DuckDB's complaint with the cure. When it finds no dialect it names no cause, so we do."""
+    if "encoded" in complaint:
+        return f"{complaint}. Pass --encoding, or save it as UTF-8."
+    causes = f"Either it mixes line ends (CRLF and LF), a quote is left open, or {UNEVEN_ROWS}. {CURE}"
+    return causes if "parsing dialect" in complaint else f"{complaint}. {causes}"
 
 
 def _header_row(rows: list[list[str]], expected: Collection[str]) -> int:

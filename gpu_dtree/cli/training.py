@@ -11,8 +11,7 @@ from gpu_dtree.cli.features import Feature, Guess, read_feature
 from gpu_dtree.cli.sheet import Sheet, read_sheet
 from gpu_dtree.cli.target import Target, read_target
 from gpu_dtree.cli.terminal import count, print_field, print_table
-
-CLASS_CRITERIA, NUMBER_CRITERIA = ("gini", "entropy"), ("squared_error", "poisson")
+from gpu_dtree.criterion_names import FOR_CLASSES, FOR_NUMBERS
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ def _read_features(sheet: Sheet, target: str, kinds: dict[str, Guess], ignored: 
 
 
 def _criterion(asked: str | None, target: Target) -> str:
-    suitable = CLASS_CRITERIA if target.classifies else NUMBER_CRITERIA
+    suitable = FOR_CLASSES if target.classifies else FOR_NUMBERS
     if asked and asked not in suitable:
         raise ValueError(
             f"--criterion {asked} does not suit this task. Use {' or '.join(suitable)}, or --task."

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from gpu_dtree.arrays import Array, device_of, namespace_of
+from gpu_dtree.criterion_names import FOR_CLASSES, spellings
 from gpu_dtree.data import frames
 from gpu_dtree.data.distinct import factorize
 from gpu_dtree.data.matrices import as_array
@@ -17,7 +18,6 @@ from gpu_dtree.data.weights import beside, check_weights
 Classes: TypeAlias = list[np.ndarray]
 """The sorted labels of each output; empty for regression."""
 
-CLASSIFICATION_CRITERIA = ("gini", "entropy", "log_loss")
 LARGEST_TARGET = 1e150
 """Squares of targets, and sums of those, must stay finite."""
 
@@ -29,7 +29,7 @@ def read_targets(y: Any, n_rows: int, criterion: str, sample_weight: Any = None)
     weights = read_weights(sample_weight, n_rows)
     with device_of(y):
         outputs = _read_outputs(y, "y", n_rows)
-        if criterion in CLASSIFICATION_CRITERIA:
+        if criterion in spellings(FOR_CLASSES):
             classes, codes = zip(*(_labels(vector, name, y) for name, vector in outputs), strict=True)
             return Targets(_side_by_side(codes), tuple(map(len, classes)), weights), list(classes)
         columns = [_values(vector, name, criterion, weights) for name, vector in outputs]
@@ -96,8 +96,9 @@ def _labels(vector: Vector, subject: str, y: Any) -> tuple[np.ndarray, Array]:
             raise ValueError(f"Input {subject} contains infinity. Drop those rows, or give them a label.")
         if (fractions := classes[classes != np.floor(classes)]).size:
             raise ValueError(
-                f"Unknown label type: continuous. A classifier needs classes, but {subject} holds values "
-                f"such as {fractions[0]}. Use a regressor, or convert the labels to integers or text."
+                f"Unknown label type: continuous. Classes are expected, but {subject} holds values such as "
+                f"{fractions[0]}. To predict numbers, use a regressor or its criterion, 'squared_error'. "
+                "Otherwise convert the labels to integers or text."
             )
     return classes, codes
 

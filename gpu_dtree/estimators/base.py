@@ -151,9 +151,10 @@ class Classifier(ClassifierMixin, TreeModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`."""
-        return accuracy_score(
-            _for_metric(y), to_host(self.predict(X)), sample_weight=_for_metric(sample_weight)
-        )
+        truth, predicted = _for_metric(y), to_host(self.predict(X))
+        if predicted.dtype.kind in "biuf" and getattr(truth, "dtype", None) == np.dtype(object):
+            truth = np.asarray(truth).tolist()  # fit takes numbers in an object array; the metric does not
+        return accuracy_score(truth, predicted, sample_weight=_for_metric(sample_weight))
 
     def _label_dtype(self) -> np.dtype:
         """One type that holds the labels of every output unchanged."""

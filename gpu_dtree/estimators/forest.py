@@ -19,17 +19,18 @@ from gpu_dtree.data.table import Table
 from gpu_dtree.data.targets import Classes, read_targets
 from gpu_dtree.data.weights import weigh_classes
 from gpu_dtree.estimators import parameters
-from gpu_dtree.estimators.bags import Bags, count_draws, out_of_bag
+from gpu_dtree.estimators.bags import Bags, count_draws
 from gpu_dtree.estimators.base import Classifier, Regressor, TreeModel, describe_input
-from gpu_dtree.estimators.job import Job
+from gpu_dtree.estimators.out_of_bag import out_of_bag
+from gpu_dtree.estimators.prepared import PreparedFit
 from gpu_dtree.estimators.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from gpu_dtree.growth.sampling import tree_seeds
 from gpu_dtree.growth.settings import Bootstrap
 from gpu_dtree.model.paths import decision_path
 from gpu_dtree.model.tree import Tree
 
-Grower: TypeAlias = Callable[[Job, Sequence[int]], tuple[list[Tree], str]]
-"""`Job.grow`, or something that has it run elsewhere."""
+Grower: TypeAlias = Callable[[PreparedFit, Sequence[int]], tuple[list[Tree], str]]
+"""`PreparedFit.grow`, or something that has it run elsewhere."""
 
 
 class BaseForest(MetaEstimatorMixin, TreeModel):
@@ -42,7 +43,7 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. If this fails or is interrupted, the estimator stays as it was."""
-        return self._fit_with(Job.grow, X, y, sample_weight)
+        return self._fit_with(PreparedFit.grow, X, y, sample_weight)
 
     def apply(self, X: Any) -> Array:
         """The leaf that each row ends in, with a column for each tree."""
@@ -71,6 +72,14 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
             )
         return self._bags.rows([estimator.random_state for estimator in self.estimators_])
 
+    def set_params(self, **params: Any) -> Self:
+        """As scikit-learn's. A new `device` also goes to the fitted trees, which predict on their own."""
+        super().set_params(**params)
+        if "device" in params:
+            for estimator in getattr(self, "estimators_", ()):
+                estimator.device = self.device
+        return self
+
     def __len__(self) -> int:
         return len(self.estimators_)
 
@@ -92,9 +101,9 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
         kept = list(getattr(self, "estimators_", [])) if self.warm_start else []
         self._check_parameters(len(kept))
         table = self._read_as_fitted(X) if kept else read_table(adopt(X), self.categorical_features)
-        job, classes = self._plan(table, y, sample_weight)
-        fitted = describe_input(X, table, job.targets.values.shape[1], classes)
-        bags = Bags.of(job)
+        prepared, classes = self._prepare(table, y, sample_weight)
+        fitted = describe_input(X, table, prepared.targets.values.shape[1], classes)
+        bags = Bags.of(prepared)
         if kept:
             fitted, bags = self._same_input(fitted, classes), bags.after(self._bags)
         if bags.mixed and self.oob_score:
@@ -105,13 +114,13 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
         carry_on = kept and not isinstance(self.random_state, Integral)
         seed = self._seed if carry_on else parameters.draw_seed(self.random_state)
         seeds = tree_seeds(seed, len(kept), self.n_estimators)
-        trees, fitted["device_"] = grow(job, seeds) if seeds else ([], self.device_)
+        trees, fitted["device_"] = grow(prepared, seeds) if seeds else ([], self.device_)
         template = self._template()
-        shared = fitted | {"max_features_": job.settings.max_features or table.n_columns}
+        shared = fitted | {"max_features_": prepared.settings.max_features or table.n_columns}
         estimators = kept + [_fitted_copy(template, shared, *each) for each in zip(trees, seeds, strict=True)]
         if self.oob_score:
             trees, seeds = [each.tree_ for each in estimators], [each.random_state for each in estimators]
-            fitted |= out_of_bag(job, trees, seeds, self.oob_score)
+            fitted |= out_of_bag(prepared, trees, seeds, self.oob_score)
         self._commit(
             fitted | {"estimator_": template, "estimators_": estimators, "_seed": seed, "_bags": bags}
         )
@@ -131,7 +140,7 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
         if self.n_estimators == n_kept:
             warnings.warn("warm_start adds no trees unless n_estimators is raised.", stacklevel=4)
 
-    def _plan(self, table: Table, y: Any, sample_weight: Any) -> tuple[Job, Classes]:
+    def _prepare(self, table: Table, y: Any, sample_weight: Any) -> tuple[PreparedFit, Classes]:
         targets, classes = read_targets(adopt(y), table.n_rows, self.criterion, adopt(sample_weight))
         class_weight = getattr(self, "class_weight", None)
         balance_bags = class_weight == "balanced_subsample"
@@ -142,8 +151,10 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
             Bootstrap(count_draws(self.max_samples, targets), balance_bags) if self.bootstrap else None
         )
         settings = parameters.resolve_settings(self, table, targets)
-        job = Job(table, targets, settings, self.device, bool(self.verbose), bootstrap, self.n_jobs)
-        return job, classes
+        prepared = PreparedFit(
+            table, targets, settings, self.device, bool(self.verbose), bootstrap, self.n_jobs
+        )
+        return prepared, classes
 
     def _same_input(self, fitted: dict[str, Any], classes: Classes) -> dict[str, Any]:
         """The first fit's description of its input, if the new trees can be averaged with the old."""

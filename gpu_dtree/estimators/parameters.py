@@ -9,8 +9,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Hidden, Interval, RealNotInt, StrOptions
 
 from gpu_dtree.arrays import device_of, namespace_of
+from gpu_dtree.criterion_names import FOR_CLASSES, FOR_NUMBERS, SYNONYMS, spellings
 from gpu_dtree.data.table import Table, Targets
-from gpu_dtree.data.targets import CLASSIFICATION_CRITERIA
 from gpu_dtree.growth.settings import Settings
 
 
@@ -47,10 +47,10 @@ FOREST_CONSTRAINTS: dict[str, Any] = TREE_CONSTRAINTS | {
     "warm_start": ["boolean"],
     "max_samples": [_at_least(1), Interval(RealNotInt, 0, None, closed="neither"), None],
 }
-CLASSIFIER_CRITERIA = [StrOptions(set(CLASSIFICATION_CRITERIA))]
-REGRESSOR_CRITERIA = [StrOptions({"squared_error", "poisson"}), Hidden(StrOptions({"friedman_mse"}))]
+CLASSIFIER_CRITERIA = [StrOptions(set(spellings(FOR_CLASSES)))]
+REGRESSOR_CRITERIA = [StrOptions(set(spellings(FOR_NUMBERS))), Hidden(StrOptions({"friedman_mse"}))]
 
-_SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
+_SYNONYMS = SYNONYMS | {"friedman_mse": "squared_error"}
 
 
 def refuse_unimplemented(estimator: Any) -> None:

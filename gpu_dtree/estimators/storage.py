@@ -1,7 +1,8 @@
 """Fitted estimators to and from model files. docs/saving.md describes what is stored.
 
 The keys written here belong to the file format, and so do the field names of `Column`, `Bags` and
-`Tree`. Whoever changes one must go on reading the old name.
+`Tree`. Whoever changes one must go on reading the old name. Bags are stored as seeds, so the way
+that `Bagger` draws from a seed belongs to the format too.
 """
 
 import os

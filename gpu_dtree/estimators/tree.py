@@ -16,7 +16,7 @@ from gpu_dtree.data.targets import read_targets
 from gpu_dtree.data.weights import weigh_classes
 from gpu_dtree.estimators import parameters
 from gpu_dtree.estimators.base import Classifier, Regressor, TreeModel, describe_input
-from gpu_dtree.estimators.job import Job
+from gpu_dtree.estimators.prepared import PreparedFit
 from gpu_dtree.growth.pruning import pruning_path
 from gpu_dtree.model.importance import feature_importances
 from gpu_dtree.model.paths import decision_path
@@ -40,7 +40,7 @@ class BaseDecisionTree(TreeModel):
         settings = parameters.resolve_settings(self, table, targets)
         plain = self.random_state is None and settings.max_features is None
         seed = None if plain else parameters.draw_seed(self.random_state)
-        (tree,), device = Job(table, targets, settings, self.device, bool(self.verbose)).grow([seed])
+        (tree,), device = PreparedFit(table, targets, settings, self.device, bool(self.verbose)).grow([seed])
         fitted = describe_input(X, table, tree.n_outputs, classes)
         max_features = settings.max_features or table.n_columns
         self._commit(fitted | {"tree_": tree, "device_": device, "max_features_": max_features})

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpu_dtree.arrays import namespace_of, spans, to_host
 from gpu_dtree.data.schema import Column
-from gpu_dtree.explain.labels import _zone, level_label, printable, threshold_label
+from gpu_dtree.explain.labels import level_label, printable, threshold_label, zone_named
 from gpu_dtree.explain.pyplot import PLAIN_TEXT, pyplot
 from gpu_dtree.growth.sweep import Side, Sweep, class_counts, sides
 
@@ -66,7 +66,7 @@ def plot_curve(
         impurities.plot(places, to_host(side.impurity), color=_INK, linestyle=dashes, label=name, **style)
     _legend(impurities, impurities.lines, [name for name, _ in _SIDES])
     gains.plot(places, gain[drawn], color=_INK, **style)
-    impurities.set_ylabel(f"impurity ({_MEASURES[criterion]})")
+    impurities.set_ylabel(f"impurity ({_MEASURES.get(criterion, criterion)})")
     gains.set(ylabel="gain", ylim=(0, None), xlim=scale(edges[[0, -1]]))
     for panel in panels:
         panel.spines[["top", "right"]].set_visible(False)
@@ -126,7 +126,7 @@ def _set_scale(axes: "Axes", column: Column, edges: np.ndarray) -> _Scale:
         axes.set_xticks(ticks, names, rotation=90 * upright, size=8, **PLAIN_TEXT)
         return _Scale(label=" (levels in the order of the search)" if column.kind == "nominal" else "")
     if column.kind == "datetime" and -719_000 * _DAY < edges[0] < edges[-1] < 2_932_000 * _DAY:
-        zone = _zone(column.time_zone)  # the bounds above keep to Python's calendar
+        zone = zone_named(column.time_zone)  # the bounds above keep to Python's calendar
         locator = dates.AutoDateLocator(tz=zone)
         axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, tz=zone))
         return _Scale(_DAY, dates.date2num(np.datetime64(0, "us")), f" ({zone})" if column.time_zone else "")

@@ -75,7 +75,7 @@ def _among(levels: Sequence[object], codes: np.ndarray, max_levels: int | None) 
 def _date_label(microseconds: float, time_zone: str | None) -> str:
     whole = math.floor(microseconds)
     finer = _finer_digits(microseconds - whole)
-    moment = (_EPOCH + timedelta(microseconds=whole)).astimezone(_zone(time_zone))
+    moment = (_EPOCH + timedelta(microseconds=whole)).astimezone(zone_named(time_zone))
     label = moment.replace(tzinfo=None).isoformat(" ", "microseconds" if finer else "auto") + finer
     return f"{label} {moment:%z}" if time_zone else label.removesuffix(" 00:00:00")
 
@@ -93,7 +93,7 @@ def _finer_digits(fraction: float) -> str:
     return np.format_float_positional(fraction).partition(".")[2]
 
 
-def _zone(name: str | None) -> tzinfo:
+def zone_named(name: str | None) -> tzinfo:
     """The named zone, or UTC where this machine does not know it. Labels state their offset."""
     try:
         return ZoneInfo(name) if name else UTC

@@ -194,9 +194,8 @@ def _write_bitsets(nodes: np.ndarray, tree: Tree, column: int, their_codes: np.n
     missing_left = tree.missing_go_to_left[cuts, None] != 0
     goes_left = np.where(np.isnan(thresholds), missing_left, np.arange(len(their_codes)) <= thresholds)
     listed = tree.feature[tree.level_node] == column
-    goes_left[np.searchsorted(cuts, tree.level_node[listed]), tree.level_code[listed]] = tree.level_goes_left[
-        listed
-    ]
+    cut_of_level = np.searchsorted(cuts, tree.level_node[listed])
+    goes_left[cut_of_level, tree.level_code[listed]] = tree.level_goes_left[listed]
 
     bits = np.zeros((len(cuts), _MAX_CATEGORIES + 1), bool)
     bits[:, their_codes] = goes_left

@@ -150,11 +150,8 @@ def _mean_impurity(line: Line, edges: Array) -> float:
     total, mean = len(line.targets) if line.mass is None else int(line.mass.sum()), 0.0
     for _, counts in class_counts(line, edges):
         mixed = counts[(counts > 0).sum(axis=1) > 1]
-        mean += (
-            float((mixed.sum(axis=1) / total * _describe_counts(line.task, mixed)[1]).sum())
-            if len(mixed)
-            else 0
-        )
+        if len(mixed):
+            mean += float((mixed.sum(axis=1) / total * _describe_counts(line.task, mixed)[1]).sum())
     return mean
 
 

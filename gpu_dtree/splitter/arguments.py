@@ -3,13 +3,14 @@
 import math
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
 from gpu_dtree.arrays import Array, device_of, namespace_of, on_device, to_host
 from gpu_dtree.backends import adopt
+from gpu_dtree.criterion_names import FOR_CLASSES, FOR_NUMBERS, SYNONYMS, spellings
 from gpu_dtree.data import frames
 from gpu_dtree.data.encoding import describe, encode, stack
 from gpu_dtree.data.features import read_table
@@ -22,13 +23,7 @@ from gpu_dtree.growth.settings import CriterionName, Settings
 SPARE_NODES = 1 << 20
 """Node numbers stay below this or below the number of rows, whichever is more."""
 
-_CRITERIA: dict[str, CriterionName] = {
-    "gini": "gini",
-    "entropy": "entropy",
-    "log_loss": "entropy",
-    "squared_error": "squared_error",
-    "poisson": "poisson",
-}
+_CRITERIA = spellings(FOR_CLASSES) + spellings(FOR_NUMBERS)
 
 
 class Home:
@@ -50,7 +45,8 @@ def read_settings(criterion: Any, min_samples_leaf: Any = 1, n_rows: int = 1) ->
         raise ValueError(f"criterion must be one of {', '.join(map(repr, _CRITERIA))}, not {criterion!r}.")
     if not isinstance(min_samples_leaf, Integral) or min_samples_leaf < 1:
         raise ValueError(f"min_samples_leaf must be a whole number of at least 1, not {min_samples_leaf!r}.")
-    return Settings(_CRITERIA[criterion], min_samples_leaf=min(int(min_samples_leaf), n_rows))
+    name = cast(CriterionName, SYNONYMS.get(criterion, criterion))
+    return Settings(name, min_samples_leaf=min(int(min_samples_leaf), n_rows))
 
 
 def bits_per_unit(base: Any) -> float:

@@ -39,6 +39,12 @@ def test_help(command, capsys):
     assert capsys.readouterr().out.startswith(f"usage: gpu-dtree {command}")
 
 
+def test_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        build_parser().parse_args(["--version"])
+    assert re.fullmatch(r"gpu-dtree \d+\.\d+\.\d+\n", capsys.readouterr().out)
+
+
 def test_a_bad_option_is_one_line(capsys):
     with pytest.raises(SystemExit, match="2"):
         build_parser().parse_args(["show", "model", "--max-depth", "0"])

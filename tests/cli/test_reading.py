@@ -158,6 +158,8 @@ def test_numbers_and_dates_that_do_not_read_are_refused(shell, cells, options, r
         ("x,y\n1,\n2,NA\n", "'y' has no values"),
         ("x,y\n,1\n,2\n", "no column to learn from"),
         ("x,y\n1,2\n3\n4,5\n", "same number of cells"),
+        ("x,y\n1,2\n  \n4,5\n", "reads as one column, 'x,y', probably because its rows"),
+        ("x,y\r\n1,2\r\n3,4\n5,6\n", "mixes line ends"),
         ("x,y\n1,2\n3,4,5\n6,7,8\n", "same number of cells"),
         ("x,y\n" + "1,2\n" * 30_000 + "3,4,5\n", "30002"),
         ("x,y\ncaf\u00e9,1\n".encode("latin-1"), "--encoding"),

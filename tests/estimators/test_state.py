@@ -10,10 +10,11 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from gpu_dtree import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
+from gpu_dtree import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor, load
 from gpu_dtree.arrays import on_device, to_host
+from gpu_dtree.backends import GpuStatus, selection
 from gpu_dtree.backends.cpu.backend import CpuBackend
-from gpu_dtree.estimators import job
+from gpu_dtree.estimators import prepared
 
 X = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32)
 y = (X[:, 0] > X[:, 1]).astype(int)
@@ -39,7 +40,7 @@ def test_a_failed_first_fit_leaves_nothing(model):
 
 def test_an_interrupted_fit_leaves_the_last_one_whole(model, monkeypatch):
     before = dict(vars(model.fit(X, y)))
-    monkeypatch.setattr(job, "grow_trees", interrupt)
+    monkeypatch.setattr(prepared, "grow_trees", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(pd.DataFrame({"tree": ["ash", "oak"]}), ["a", "b"])
     assert vars(model) == before
@@ -116,3 +117,22 @@ def test_tensors_of_other_libraries(model, module, convert):
     shares = model.fit(tensor(X), tensor(y), tensor(1 + y)).predict_proba(tensor(X))
     assert type(shares) is np.ndarray
     assert_array_equal(shares, expected)
+
+
+@pytest.mark.parametrize("stored_by", ["pickle", "save"])
+def test_a_model_that_insists_on_a_gpu_opens_without_one(model, stored_by, tmp_path, monkeypatch):
+    expected = model.fit(X, y).predict(X)
+    for each in [model, *getattr(model, "estimators_", [])]:
+        each.device = "cuda"
+    model.save(tmp_path / "model")
+    monkeypatch.setattr(selection, "gpu_status", lambda index: GpuStatus(usable=False))
+    opened = load(tmp_path / "model") if stored_by == "save" else pickle.loads(pickle.dumps(model))
+    with pytest.raises(RuntimeError, match='device="cpu"'):
+        opened.predict(X)
+    assert_array_equal(opened.set_params(device="cpu").predict(X), expected)
+    for index, tree in enumerate(getattr(opened, "estimators_", [])):
+        assert_array_equal(tree.apply(X), opened.apply(X)[:, index])
+
+
+def test_labels_cut_from_an_object_array_can_be_scored(model):
+    assert model.fit(X, y.astype(object)).score(X, y.astype(object)) == np.mean(model.predict(X) == y)

@@ -1,5 +1,6 @@
 """Files that earlier releases wrote must open whole. Never edit or replace the ones in stored/.
 
+The test only loads and predicts, so a change to how trees grow cannot disturb it.
 For a new format version, `python -m tests.estimators.test_stored_models` adds its folder.
 """
 

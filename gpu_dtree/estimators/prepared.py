@@ -14,7 +14,7 @@ from gpu_dtree.model.tree import Tree
 
 
 @dataclass(frozen=True)
-class Job:
+class PreparedFit:
     table: Table
     targets: Targets
     settings: Settings
@@ -25,7 +25,7 @@ class Job:
 
     @property
     def n_threads(self) -> int:
-        """Worked out where the job runs, which may be another machine."""
+        """Worked out where the trees grow, which may be another machine."""
         return effective_n_jobs(self.n_jobs)
 
     def grow(self, seeds: Sequence[int | None]) -> tuple[list[Tree], str]:
