@@ -53,3 +53,13 @@ def test_links_lead_to_files(page):
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
     targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_headings(page):
+    def prose(path):
+        return BLOCK.sub("", path.read_text(encoding="utf-8"))
+
+    for file, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#([^)\s]+)", prose(page)):
+        headings = re.findall(r"(?m)^#+ (.*)", prose(page.parent / file if file else page))
+        assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
