@@ -6,6 +6,8 @@ from gpu_dtree.arrays import cells_per_pass, spans
 from gpu_dtree.backends import criteria
 from gpu_dtree.backends.cpu.chunk import Chunk, Query
 from gpu_dtree.backends.cpu.ranks import Ranks
+from gpu_dtree.backends.cpu.runs import rearrange_levels
+from gpu_dtree.backends.cpu.scan import Scan
 from gpu_dtree.backends.cpu.search import search
 from gpu_dtree.backends.cpu.tally import impure, stretches, tally
 from gpu_dtree.backends.hashing import child_keys
@@ -61,8 +63,10 @@ class Frontier:
         return cuts
 
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
-        block = next(Chunk(self._query(None, None)).blocks())
-        scores = np.concatenate([[criteria.NO_CUT], block.scores()[0, :-1]])
+        chunk = Chunk(self._query(None, None))
+        block = next(chunk.blocks())
+        rearrange_levels(chunk, block)
+        scores = np.concatenate([[criteria.NO_CUT], Scan(chunk, block).scores()[0, :-1]])
         return self._samples.rows[block.order[0]], scores
 
     def divide(self, cuts: Cuts) -> Children:
