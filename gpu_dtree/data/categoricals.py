@@ -40,7 +40,7 @@ def _read_arrow(column: Any, subject: str) -> Vector:
     """Each chunk may have its own dictionary, and a dictionary may hold a null."""
     pyarrow = libraries.get_pyarrow()
     chunks = [_without_null_entry(chunk) for chunk in column.chunks]
-    joined = pyarrow.chunked_array(chunks).unify_dictionaries().combine_chunks()
+    joined = pyarrow.chunked_array(chunks, column.type).unify_dictionaries().combine_chunks()
     categories, codes = joined.dictionary.to_pylist(), joined.indices.cast("int32").fill_null(-1).to_numpy()
     if not column.type.ordered:
         return from_categories("nominal", categories, codes)

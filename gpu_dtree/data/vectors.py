@@ -131,9 +131,12 @@ def _read_objects(values: np.ndarray, subject: str) -> Vector:
     all_types, blank_types = set(map(type, cells)), _blank_types()
     types = all_types - blank_types
     if types and all(issubclass(each, NUMBER_TYPES) and each is not np.timedelta64 for each in types):
-        if types == all_types:
+        if len(all_types) == 1:
             return _read_numbers(values, types, subject)
         blank = np.fromiter(map(blank_types.__contains__, map(type, cells)), bool, len(cells))
+        filled = np.where(blank, 0, values)
+        blank |= filled != filled  # a NaN among booleans or integers is a gap, and does not make them floats
+        types = set(map(type, values[~blank])) or types
         return replace(_read_numbers(np.where(blank, 0, values), types, subject), masked=blank)
     known = (*NUMBER_TYPES, *TEXT_TYPES, dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64)
     for each in types:
@@ -155,13 +158,10 @@ def _read_numbers(values: np.ndarray, types: set[type], subject: str) -> Vector:
         raise ValueError(f"A number in {subject} is too large for float64. Rescale it.") from None
     # Whole numbers may be labels or levels, which must not merge: past int64 they stay Python's.
     largest = np.abs(floats).max()
-    if not all(issubclass(each, Integral) for each in types):
-        if not (Decimal in types and FLOAT64_WHOLE <= largest < np.inf):
-            return Vector("numeric", floats)
-        whole = np.frompyfunc(int, 1, 1)(values)
-        if (whole != values).any():
-            return Vector("numeric", floats)
-        values = whole
+    if Decimal in types and FLOAT64_WHOLE <= largest < np.inf and all(int(each) == each for each in values):
+        values = np.array(list(map(int, values)), object)
+    elif not all(issubclass(each, Integral) for each in types):
+        return Vector("numeric", floats)
     return Vector("numeric", values.astype(np.int64) if largest < 2.0**63 else values)
 
 

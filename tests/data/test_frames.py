@@ -152,6 +152,19 @@ def test_long_codes_stay_apart(library, first):
     assert_array_equal(read_table(frame).values[:, 0], [float(first + 1), nan, float(first)])
 
 
+def test_a_nan_among_objects_is_only_a_gap():
+    codes = [2**60 + 1, nan, 2**60]
+    columns = {
+        "flag": [True, nan, False],
+        "code": codes,
+        "decimal": [Decimal(codes[0]), nan, Decimal(codes[2])],
+    }
+    table = read_table(pd.DataFrame(columns, dtype=object), ["code", "decimal"])
+    assert table.schema[0].kind == "boolean"
+    assert table.schema[1].levels == table.schema[2].levels == (2**60, 2**60 + 1)
+    assert_array_equal(table.values.T, [[1, nan, 0]] * 3)
+
+
 def test_numbers_are_the_same_levels_in_any_type():
     schema = read_table(pd.DataFrame({"zip": pd.array([20, None, 10], "Int64")}), ["zip"]).schema
     assert schema[0].levels == (10, 20)
