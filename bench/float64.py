@@ -37,7 +37,7 @@ class Kernel:
         self.is_float64 = [bool(_FLOAT64.search(each)) for each in self.instructions]
 
     def per_cell(self) -> int:
-        """The fewest float64 instructions on a way round the loop over cells, through its screen if it has one."""
+        """The fewest float64 instructions round the loop over cells, through its screen if it has one."""
         size = len(self.instructions)
         steps = lil_array((size, size))
         for index, instruction in enumerate(self.instructions[:-1]):

@@ -153,7 +153,7 @@ def predict(gpu: bool) -> Cases:
 
 def cli(gpu: bool) -> Cases:
     """`gpu-dtree fit` on a Parquet file, with --no-score and without. Imports are not timed."""
-    library = Workload(M if gpu else 200 * K, action="read and fit", container="Arrow")
+    library = Workload(M, depth=None if gpu else 8, action="read and fit", container="Arrow")
     for action in "command", "scored command":
         yield case(library.but(action=action), AtMost(1.5, (library,), "the library"), peers=False)
 

@@ -10,6 +10,7 @@ import numpy as np
 Array: TypeAlias = Any
 """A NumPy or a CuPy array."""
 
+CPU_CELLS_PER_PASS = 1 << 18
 GPU_CELLS_PER_PASS = 1 << 22
 
 
@@ -46,6 +47,7 @@ def spans(total: int, step: int) -> Iterator[slice]:
 def cells_per_pass(xp: Any) -> int:
     """How many elements a chain of array operations should take at a time.
 
-    NumPy wants its temporaries in cache; CuPy wants enough work to hide each launch.
+    NumPy wants its temporaries in cache, yet calls long enough for threads to overlap. CuPy
+    wants enough work to hide each launch.
     """
-    return 1 << 16 if xp is np else GPU_CELLS_PER_PASS
+    return CPU_CELLS_PER_PASS if xp is np else GPU_CELLS_PER_PASS

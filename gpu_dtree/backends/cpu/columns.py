@@ -21,7 +21,7 @@ from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.backends.task import Plan, Roots, Task
 from gpu_dtree.data.table import Table
 
-_BATCH_ROWS = 1 << 17
+_BATCH_ROWS = 1 << 18
 _PACKED_BITS = 128
 """Testing this many bits of each row costs a fraction of searching one list."""
 _BLOCK_COLUMNS = 16

@@ -64,7 +64,7 @@ def _search_chunk(chunk: Chunk, winners: Winners) -> None:
 
 
 def _challenge(chunk: Chunk, block: Block, found: Candidates, winners: Winners, best_tie: np.ndarray) -> None:
-    """Let the candidates replace the cuts that they beat. Among equal scores the least (rank, position) wins."""
+    """Let candidates replace the cuts they beat. Among equal scores the least (rank, position) wins."""
     cuts, node = winners.cuts, chunk.node[found.position]
     top = cuts.score.copy()
     np.maximum.at(top, node, found.score)
