@@ -134,6 +134,7 @@ class Ours(Contender):
 
         def command() -> None:
             options = ["--target", "y", "--output", str(saved), "--device", self._device(workload)]
+            options += ["--max-depth", str(workload.depth)] * (workload.depth is not None)
             with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as errors:
                 status = main(["fit", str(file), *options, *["--no-score"] * (workload.action == "command")])
             checks.require(status == 0, errors.getvalue())

@@ -30,6 +30,7 @@ _BLOCK_COLUMNS = 16
 
 class Columns:
     def __init__(self, backend: Backend, table: Table, plan: Plan) -> None:
+        _keep_temporaries_mapped()
         self._backend = backend
         self.table = replace(table, values=to_host(table.values)) if table.on_device else table
         with backend.timed("sort"):
@@ -44,6 +45,14 @@ class Columns:
 
     def values(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return self.table.host_cells(rows, columns)
+
+
+def _keep_temporaries_mapped() -> None:
+    """glibc hands large blocks back to the kernel until it has seen a larger one freed, up to 32 MiB.
+
+    In a new process, faulting a block's temporaries in again and again would double a fit's time.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def _rank_table(table: Table, plan: Plan) -> Ranks:
