@@ -85,12 +85,12 @@ def draw_lists(frontier: Frontier, lists: ListMap, count: int) -> Array:
 
 
 def _shuffled_columns(keys: Array, n_columns: int) -> Array:
-    """Every column, in each node's own order. One flat sort serves, which on a GPU is a radix sort."""
+    """Every column, in each node's own order. CuPy is quickest on one flat sort, and NumPy on rows."""
     xp, bits = namespace_of(keys), n_columns.bit_length()
     columns = xp.arange(n_columns, dtype=np.uint64)
     packed = column_rank(keys[:, None], columns)
     packed |= xp.arange(len(keys), dtype=np.uint64)[:, None] << np.uint64(32)
     packed <<= np.uint64(bits)
     packed |= columns
-    packed.ravel().sort()
+    (packed if xp is np else packed.ravel()).sort()
     return (packed & np.uint64((1 << bits) - 1)).astype(np.int32)

@@ -1,10 +1,10 @@
-"""The NumPy backend gives the same trees however it cuts a level into chunks, blocks and runs."""
+"""The NumPy backend gives the same trees however it sorts, and cuts a level into chunks, blocks and runs."""
 
 import numpy as np
 import pytest
 
 from gpu_dtree import DecisionTreeClassifier, DecisionTreeRegressor, arrays
-from gpu_dtree.backends.cpu import columns, runs, search
+from gpu_dtree.backends.cpu import columns, radix, runs, search
 from gpu_dtree.datasets import make_data
 from tests.estimators.comparing import assert_same_tree
 
@@ -13,6 +13,7 @@ WAYS = {
     "always by run": [(runs, "_RUN_COST", -1000)],
     "never by run": [(runs, "_RUN_COST", 10**6)],
     "constant lists searched too": [(columns, "_PACKED_BITS", 0)],
+    "always by radix": [(radix, "pays", lambda n_keys: True)],
 }
 
 
@@ -31,3 +32,23 @@ def test_the_tree_is_the_same(monkeypatch, way, criterion, n_classes, options):
     for change in WAYS[way]:
         monkeypatch.setattr(*change)
     assert_same_tree(estimator(**parameters).fit(*data), expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"max_bins": 50}, {"random_state": 0, "max_features": 2}])
+def test_both_sorts_give_one_tree_when_ranks_take_two_digits(monkeypatch, options):
+    X, y = make_data(90_000, 4)
+    X[::50, 1], X[::7, 2], X[1::7, 2], X[2::7, 2] = np.nan, 0.0, -0.0, -1e-45
+    trees = []
+    for slow in False, True:
+        monkeypatch.setattr(radix, "_quicksort_is_slow", lambda slow=slow: slow)
+        trees.append(DecisionTreeClassifier(max_depth=12, device="cpu", **options).fit(X, y))
+    assert_same_tree(*trees)
+
+
+@pytest.mark.parametrize("bits", [0, 1, 16, 17, 32, 33, 45])
+def test_the_radix_sort_is_a_stable_sort(bits):
+    rng = np.random.default_rng(bits)
+    keys = rng.choice(rng.integers(1 << bits, size=200), size=(3, 500))
+    order, ordered = radix.stable_order(keys, bits)
+    assert order.tolist() == [sorted(range(500), key=row.__getitem__) for row in keys.tolist()]
+    assert ordered.tolist() == [sorted(row) for row in keys.tolist()]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_dtree.arrays import cells_per_pass, spans
+from gpu_dtree.backends.cpu import radix
 from gpu_dtree.backends.cpu.class_terms import ClassTerms
 from gpu_dtree.backends.cpu.ranks import Ranks
 from gpu_dtree.backends.cpu.tally import Samples
@@ -76,6 +77,7 @@ class Chunk:
         self.node = np.arange(len(self.nodes)).repeat(self.sizes)
         self.first = self.starts.repeat(self.sizes)
         self.left_rows = np.arange(1, len(self.node) + 1) - self.first
+        self._key_bits = (len(self.nodes) - 1).bit_length() + self.ranks.bits
 
     def blocks(self) -> Iterator[Block]:
         lists = None if self._lists is None else self._lists.T
@@ -106,16 +108,21 @@ class Chunk:
         right_rows = self.sizes.repeat(self.sizes) - self.left_rows
         return np.minimum(self.left_rows, right_rows) >= self.task.min_samples_leaf
 
-    @cached_property
-    def _key_layout(self) -> tuple[np.ndarray, int]:
-        """Sort keys with the rank left blank, and where it goes: (node, rank, place in the node)."""
-        place_bits = int(self.sizes.max() - 1).bit_length()
-        bits = place_bits + self.ranks.bits + (len(self.nodes) - 1).bit_length()
-        blank = self.node << (place_bits + self.ranks.bits) | self.left_rows - 1
-        return blank.astype(np.uint32 if bits <= 32 else np.int64), place_bits
-
     def _sort(self, slots: np.ndarray, ranks: np.ndarray) -> Block:
-        blank, place_bits = self._key_layout
+        if radix.pays(len(self.node)):
+            order, keys = radix.stable_order(ranks | self._node_keys, self._key_bits)
+        else:
+            order, keys = self._quicksort(ranks)
+        if self.ranks.grouped:
+            keys = self.ranks.groups(keys & (1 << self.ranks.bits) - 1, self.lists(slots[:, None], self.node))
+        ends_value = np.empty(keys.shape, bool)
+        np.not_equal(keys[:, 1:], keys[:, :-1], out=ends_value[:, :-1])
+        ends_value[:, self.last] = True
+        return Block(slots, order, ends_value)
+
+    def _quicksort(self, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What `radix.stable_order` gives. Keys that carry their place sort faster than an argsort."""
+        blank, place_bits = self._placed_keys
         keys = np.left_shift(ranks, place_bits, dtype=blank.dtype)
         keys |= blank
         keys.sort(axis=1)
@@ -123,9 +130,20 @@ class Chunk:
         if len(self.nodes) > 1:
             order += self.first
         keys >>= place_bits
-        if self.ranks.grouped:
-            keys = self.ranks.groups(keys & (1 << self.ranks.bits) - 1, self.lists(slots[:, None], self.node))
-        ends_value = np.empty(keys.shape, bool)
-        np.not_equal(keys[:, 1:], keys[:, :-1], out=ends_value[:, :-1])
-        ends_value[:, self.last] = True
-        return Block(slots, order, ends_value)
+        return order, keys
+
+    @cached_property
+    def _node_keys(self) -> np.ndarray:
+        """Sort keys of (node, rank), with the rank left blank."""
+        return _narrowed(self.node << self.ranks.bits, self._key_bits)
+
+    @cached_property
+    def _placed_keys(self) -> tuple[np.ndarray, int]:
+        """Sort keys of (node, rank, place in the node) with the rank left blank, and the bits of a place."""
+        place_bits = int(self.sizes.max() - 1).bit_length()
+        blank = self.node << (place_bits + self.ranks.bits) | self.left_rows - 1
+        return _narrowed(blank, self._key_bits + place_bits), place_bits
+
+
+def _narrowed(keys: np.ndarray, bits: int) -> np.ndarray:
+    return keys.astype(np.uint32) if bits <= 32 else keys

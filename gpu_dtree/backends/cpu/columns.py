@@ -12,6 +12,7 @@ from scipy import sparse
 
 from gpu_dtree.arrays import spans, to_host
 from gpu_dtree.backends.bins import binned_columns, group_starts
+from gpu_dtree.backends.cpu import radix
 from gpu_dtree.backends.cpu.constancy import PackedRows
 from gpu_dtree.backends.cpu.frontier import Frontier
 from gpu_dtree.backends.cpu.ranks import Ranks
@@ -103,13 +104,8 @@ def _sort(column: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     """The rows in value order, where each value starts, and how many are not missing."""
     missing = np.isnan(column)
     n_present = len(column) - int(np.count_nonzero(missing))
-    if column.dtype == np.float32:  # sorting value and row as one integer beats argsort
-        bits = (column + np.float32(0)).view(np.int32)  # -0.0 + 0 is 0.0
-        key = bits ^ (bits >> 31 & 0x7FFFFFFF)
-        key[missing] = 0x7FFFFFFF
-        rows = key.astype(np.int64) << 32 | np.arange(len(column))
-        rows.sort()
-        rows &= 0xFFFFFFFF
+    if column.dtype == np.float32:
+        rows = _order_of_float32(column, missing)
     elif n_present == len(column):
         rows = np.argsort(column)
     else:  # NumPy's vectorised argsort gives up on NaN
@@ -120,3 +116,16 @@ def _sort(column: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     np.not_equal(ordered[1:], ordered[:-1], out=new_value[1:])
     new_value[n_present + 1 :] = False
     return rows, new_value, n_present
+
+
+def _order_of_float32(column: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """A stable argsort, on integers that sort as the values do."""
+    bits = (column + np.float32(0)).view(np.int32)  # -0.0 + 0 is 0.0
+    key = bits ^ (bits >> 31 & 0x7FFFFFFF)
+    key[missing] = 0x7FFFFFFF
+    if radix.pays(len(column)):
+        return radix.stable_order(key.view(np.uint32)[None] ^ np.uint32(1 << 31), 32)[0][0]
+    rows = key.astype(np.int64) << 32 | np.arange(len(column))  # sorting these beats an argsort
+    rows.sort()
+    rows &= 0xFFFFFFFF
+    return rows
