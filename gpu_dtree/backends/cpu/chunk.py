@@ -77,16 +77,25 @@ class Chunk:
         self.node = np.arange(len(self.nodes)).repeat(self.sizes)
         self.first = self.starts.repeat(self.sizes)
         self.left_rows = np.arange(1, len(self.node) + 1) - self.first
+        self.n_slots = len(self.ranks.lists) if self._lists is None else self._lists.shape[1]
         self._key_bits = (len(self.nodes) - 1).bit_length() + self.ranks.bits
 
-    def blocks(self) -> Iterator[Block]:
-        lists = None if self._lists is None else self._lists.T
-        if lists is not None and len(self.nodes) > 1:
-            lists = lists.repeat(self.sizes, axis=1)
-        ranks = self.ranks.gather(self.samples.rows, lists)
-        slots = np.arange(len(ranks))
-        for some in spans(len(ranks), cells_per_pass(np) // len(self.node)):
-            yield self._sort(slots[some], ranks[some])
+    def gather(self, slots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """A cacheful of `slots` at a time, with a row of the samples' ranks for each."""
+        for some in spans(len(slots), cells_per_pass(np) // len(self.node)):
+            yield slots[some], self._cells.take(slots[some], axis=0)
+
+    def sort(self, slots: np.ndarray, ranks: np.ndarray) -> Block:
+        if radix.pays(len(self.node)):
+            order, keys = radix.stable_order(ranks | self._node_keys, self._key_bits)
+        else:
+            order, keys = self._quicksort(ranks)
+        if self.ranks.grouped:
+            keys = self.ranks.groups(keys & (1 << self.ranks.bits) - 1, self.lists(slots[:, None], self.node))
+        ends_value = np.empty(keys.shape, bool)
+        np.not_equal(keys[:, 1:], keys[:, :-1], out=ends_value[:, :-1])
+        ends_value[:, self.last] = True
+        return Block(slots, order, ends_value)
 
     def lists(self, slots: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         """The lists that `nodes` have in `slots`. The two broadcast."""
@@ -108,18 +117,6 @@ class Chunk:
         right_rows = self.sizes.repeat(self.sizes) - self.left_rows
         return np.minimum(self.left_rows, right_rows) >= self.task.min_samples_leaf
 
-    def _sort(self, slots: np.ndarray, ranks: np.ndarray) -> Block:
-        if radix.pays(len(self.node)):
-            order, keys = radix.stable_order(ranks | self._node_keys, self._key_bits)
-        else:
-            order, keys = self._quicksort(ranks)
-        if self.ranks.grouped:
-            keys = self.ranks.groups(keys & (1 << self.ranks.bits) - 1, self.lists(slots[:, None], self.node))
-        ends_value = np.empty(keys.shape, bool)
-        np.not_equal(keys[:, 1:], keys[:, :-1], out=ends_value[:, :-1])
-        ends_value[:, self.last] = True
-        return Block(slots, order, ends_value)
-
     def _quicksort(self, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What `radix.stable_order` gives. Keys that carry their place sort faster than an argsort."""
         blank, place_bits = self._placed_keys
@@ -131,6 +128,13 @@ class Chunk:
             order += self.first
         keys >>= place_bits
         return order, keys
+
+    @cached_property
+    def _cells(self) -> np.ndarray:
+        lists = None if self._lists is None else self._lists.T
+        if lists is not None and len(self.nodes) > 1:
+            lists = lists.repeat(self.sizes, axis=1)
+        return self.ranks.gather(self.samples.rows, lists)
 
     @cached_property
     def _node_keys(self) -> np.ndarray:

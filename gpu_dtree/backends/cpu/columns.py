@@ -104,8 +104,16 @@ def _sort(column: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     """The rows in value order, where each value starts, and how many are not missing."""
     missing = np.isnan(column)
     n_present = len(column) - int(np.count_nonzero(missing))
-    if column.dtype == np.float32:
-        rows = _order_of_float32(column, missing)
+    with np.errstate(over="ignore", under="ignore"):
+        narrow = column.astype(np.float32, copy=False)
+    if narrow is column or np.count_nonzero(narrow == column) == n_present:  # codes and counts often are
+        column = narrow
+    if radix.pays(len(column)):
+        rows = radix.stable_order(_keys(column, missing)[None], 8 * column.itemsize)[0][0]
+    elif column.dtype == np.float32:  # sorting value and row as one integer beats argsort
+        packed = _keys(column, missing).astype(np.uint64) << 32 | np.arange(len(column), dtype=np.uint64)
+        packed.sort()
+        rows = packed.view(np.int64) & 0xFFFFFFFF
     elif n_present == len(column):
         rows = np.argsort(column)
     else:  # NumPy's vectorised argsort gives up on NaN
@@ -118,14 +126,9 @@ def _sort(column: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     return rows, new_value, n_present
 
 
-def _order_of_float32(column: np.ndarray, missing: np.ndarray) -> np.ndarray:
-    """A stable argsort, on integers that sort as the values do."""
-    bits = (column + np.float32(0)).view(np.int32)  # -0.0 + 0 is 0.0
-    key = bits ^ (bits >> 31 & 0x7FFFFFFF)
-    key[missing] = 0x7FFFFFFF
-    if radix.pays(len(column)):
-        return radix.stable_order(key.view(np.uint32)[None] ^ np.uint32(1 << 31), 32)[0][0]
-    rows = key.astype(np.int64) << 32 | np.arange(len(column))  # sorting these beats an argsort
-    rows.sort()
-    rows &= 0xFFFFFFFF
-    return rows
+def _keys(column: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """Unsigned integers that sort as the values do, with the missing ones last."""
+    bits = (column + 0).view(f"i{column.itemsize}")  # -0.0 + 0 is 0.0
+    keys = bits ^ (bits >> 8 * bits.itemsize - 1 | np.iinfo(bits.dtype).min)
+    keys[missing] = -1
+    return keys.view(f"u{column.itemsize}")

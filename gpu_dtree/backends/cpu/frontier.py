@@ -6,14 +6,16 @@ from gpu_dtree.arrays import cells_per_pass, spans
 from gpu_dtree.backends import criteria
 from gpu_dtree.backends.cpu.chunk import Chunk, Query
 from gpu_dtree.backends.cpu.ranks import Ranks
-from gpu_dtree.backends.cpu.runs import rearrange_levels
 from gpu_dtree.backends.cpu.scan import Scan
-from gpu_dtree.backends.cpu.search import search
+from gpu_dtree.backends.cpu.search import Winners, search, sort_lone_list
 from gpu_dtree.backends.cpu.tally import impure, stretches, tally
 from gpu_dtree.backends.hashing import child_keys
 from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.backends.records import Children, Cuts
 from gpu_dtree.backends.task import Roots, Task
+
+_MOST_VARYING = 0.7
+"""With a greater share of the cells in lists that vary, skipping the others does not pay."""
 
 
 class Frontier:
@@ -47,11 +49,7 @@ class Frontier:
     def best_cuts(self, lists: np.ndarray | None = None, min_mass: np.ndarray | None = None) -> Cuts:
         query = self._query(lists, min_mass)
         with self._backend.timed("score"):
-            if self._ranks.packed is None:
-                n_slots = len(self._ranks.lists) if lists is None else lists.shape[1]
-                cuts, self._order, self._ends_value = search(query, np.full(len(self.open), n_slots))
-            else:
-                cuts = self._search_varying(query)
+            cuts, self._order, self._ends_value = self._search(query)
 
         def row_at(position: np.ndarray) -> np.ndarray:
             return self._samples.rows[self._order[self._starts + position]]
@@ -64,8 +62,7 @@ class Frontier:
 
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
         chunk = Chunk(self._query(None, None))
-        block = next(chunk.blocks())
-        rearrange_levels(chunk, block)
+        block = sort_lone_list(chunk)
         scores = np.concatenate([[criteria.NO_CUT], Scan(chunk, block).scores()[0, :-1]])
         return self._samples.rows[block.order[0]], scores
 
@@ -102,22 +99,25 @@ class Frontier:
         random_ties = self._task.random_ties and lists is None
         return Query(self._ranks, self._terms, random_ties, self.open, self._samples, lists, min_mass)
 
-    def _search_varying(self, query: Query) -> Cuts:
-        """Search only the lists that vary in each node, taking nodes that have about as many together."""
+    def _search(self, query: Query) -> Winners:
+        n_lists = len(self._ranks.lists)
         lists = query.lists
         if lists is None:
-            n_lists = len(self._ranks.lists)
             lists = np.broadcast_to(np.arange(n_lists, dtype=np.int32), (len(self.open), n_lists))
-        varies = self.varying(np.arange(len(lists)), lists)
+        if self._ranks.packed is not None:
+            varies = self.varying(np.arange(len(lists)), lists)
+            if varies.sum(axis=1) @ self.open.rows < _MOST_VARYING * lists.shape[1] * self.n_rows:
+                return self._search_varying(query, lists, varies)
+        return search(query, np.full(len(lists), lists.shape[1]))
+
+    def _search_varying(self, query: Query, lists: np.ndarray, varies: np.ndarray) -> Winners:
+        """Search only the lists that vary in each node, taking nodes that have about as many together."""
         n_slots = np.maximum(varies.sum(axis=1), 1)
         lists = np.take_along_axis(lists, np.argsort(~varies, axis=1, kind="stable"), axis=1)
         nodes = np.argsort(-n_slots)
         positions = stretches(self._starts[nodes], self.open.rows[nodes])
-        found, order, ends_value = search(query._replace(lists=lists).part(nodes, positions), n_slots[nodes])
-        cuts, self._order, self._ends_value = (np.empty_like(a) for a in (found.words, order, ends_value))
-        cuts[nodes], self._order[positions], self._ends_value[positions] = (
-            found.words,
-            positions[order],
-            ends_value,
-        )
-        return Cuts(cuts)
+        found = search(query._replace(lists=lists).part(nodes, positions), n_slots[nodes])
+        cuts, order, ends_value = map(np.empty_like, (found.cuts.words, found.order, found.ends_value))
+        cuts[nodes] = found.cuts.words
+        order[positions], ends_value[positions] = positions[found.order], found.ends_value
+        return Winners(Cuts(cuts), order, ends_value)

@@ -21,7 +21,14 @@ def are_few(chunk: Chunk, block: Block) -> np.ndarray:
 def candidates(chunk: Chunk, block: Block, best: np.ndarray) -> Candidates:
     """Every allowed cut of the block."""
     ends = np.flatnonzero(block.ends_value)
-    sums = _add_up(chunk, block.order.ravel(), np.concatenate([[0], ends + 1]))
+    return cuts_after(chunk, ends, _add_up(chunk, block.order.ravel(), np.concatenate([[0], ends + 1])))
+
+
+def cuts_after(chunk: Chunk, ends: np.ndarray, sums: np.ndarray) -> Candidates:
+    """The allowed cuts after runs that end at `ends`, counting on through the slots.
+
+    `sums` has each run's mass and then its channels, as (1 + channels, runs). It is overwritten.
+    """
     row, position = np.divmod(ends, len(chunk.node))
     node, left_rows = chunk.node[position], chunk.left_rows[position]
     right_rows, totals = chunk.sizes[node] - left_rows, chunk.nodes.totals.T

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_dtree.arrays import cells_per_pass
-from gpu_dtree.backends.cpu import runs, scan
+from gpu_dtree.backends.cpu import counting, runs, scan
 from gpu_dtree.backends.cpu.chunk import Block, Candidates, Chunk, Query
 from gpu_dtree.backends.cpu.tally import stretches
 from gpu_dtree.backends.criteria import NO_CUT
@@ -37,7 +37,7 @@ def search(query: Query, n_slots: np.ndarray) -> Winners:
         part = query.part(nodes, positions)
         if part.lists is not None:
             part = part._replace(lists=part.lists[:, : n_slots[nodes.start]])
-        _search_chunk(Chunk(part), Winners(Cuts(cuts.words[nodes]), order[positions], ends_value[positions]))
+        _search_chunk(part, Winners(Cuts(cuts.words[nodes]), order[positions], ends_value[positions]))
         order[positions] += positions.start
     return Winners(cuts, order, ends_value)
 
@@ -52,42 +52,75 @@ def _chunks(sizes: np.ndarray, n_slots: np.ndarray) -> Iterator[tuple[slice, sli
         first = stop
 
 
-def _search_chunk(chunk: Chunk, winners: Winners) -> None:
-    best_tie = np.full(len(chunk.nodes), _LAST)
-    for block in chunk.blocks():
+def sort_lone_list(chunk: Chunk) -> Block:
+    """The block of a chunk that has one slot."""
+    block = chunk.sort(*next(chunk.gather(np.arange(1))))
+    runs.rearrange_levels(chunk, block)
+    return block
+
+
+def _search_chunk(query: Query, winners: Winners) -> None:
+    """Count the lists that have few values, and sort the rest. A counted list that wins is sorted last."""
+    chunk, cuts = Chunk(query), winners.cuts
+    best_tie, unsorted = np.full(len(chunk.nodes), _LAST), np.zeros(len(chunk.nodes), bool)
+    counted = counting.pays(chunk)
+    for slots, ranks in chunk.gather(np.flatnonzero(counted)):
+        nodes, _ = _challenge(chunk, slots, counting.candidates(chunk, slots, ranks), cuts, best_tie)
+        unsorted[nodes] = True
+    for slots, ranks in chunk.gather(np.flatnonzero(~counted)):
+        block = chunk.sort(slots, ranks)
         runs.rearrange_levels(chunk, block)
         by_run = runs.are_few(chunk, block)
         for rows, candidates in (by_run, runs.candidates), (~by_run, scan.candidates):
             if rows.any():
                 part = block.part(rows)
-                _challenge(chunk, part, candidates(chunk, part, winners.cuts.score), winners, best_tie)
+                nodes, won = _challenge(
+                    chunk, part.slots, candidates(chunk, part, cuts.score), cuts, best_tie
+                )
+                _keep_order(chunk, part, nodes, won, winners)
+                unsorted[nodes] = False
+    if len(nodes := np.flatnonzero(unsorted)):
+        positions = stretches(chunk.starts[nodes], chunk.sizes[nodes])
+        block = sort_lone_list(Chunk(query._replace(lists=cuts.list[:, None]).part(nodes, positions)))
+        winners.order[positions], winners.ends_value[positions] = (
+            positions[block.order[0]],
+            block.ends_value[0],
+        )
 
 
-def _challenge(chunk: Chunk, block: Block, found: Candidates, winners: Winners, best_tie: np.ndarray) -> None:
-    """Let candidates replace the cuts they beat. Among equal scores the least (rank, position) wins."""
-    cuts, node = winners.cuts, chunk.node[found.position]
+def _challenge(
+    chunk: Chunk, slots: np.ndarray, found: Candidates, cuts: Cuts, best_tie: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Let candidates replace the cuts they beat, and return the node and the row of each that did.
+
+    Among equal scores the least (rank, position) wins.
+    """
+    node = chunk.node[found.position]
     top = cuts.score.copy()
     np.maximum.at(top, node, found.score)
     best_tie[top > cuts.score] = _LAST
     cuts.score[:] = top
     level = np.flatnonzero((found.score == top[node]) & (found.score >= 0))
     node, row, position = node[level], found.row[level], found.position[level]
-    rank = block.slots[row]
+    rank = slots[row]
     lists = chunk.lists(rank, node)
     if chunk.random_ties:
         rank = tie_rank(chunk.nodes.key[node], chunk.ranks.lists.column[lists], lists, len(chunk.ranks.lists))
     tie = rank << _POSITION_BITS | position
     np.minimum.at(best_tie, node, tie)
     won = np.flatnonzero(tie == best_tie[node])
-    if not len(won):
-        return
     node = node[won]
     cuts.list[node], cuts.n_left[node] = lists[won], chunk.left_rows[position[won]]
-    if len(chunk.nodes) == 1:
-        winners.order[:], winners.ends_value[:] = block.order[row[won[0]]], block.ends_value[row[won[0]]]
+    return node, row[won]
+
+
+def _keep_order(chunk: Chunk, block: Block, nodes: np.ndarray, rows: np.ndarray, winners: Winners) -> None:
+    """Copy each node's stretch of its row of the block."""
+    if len(chunk.nodes) == len(nodes) == 1:
+        winners.order[:], winners.ends_value[:] = block.order[rows[0]], block.ends_value[rows[0]]
         return
-    positions = stretches(chunk.starts[node], chunk.sizes[node])
-    cells = positions + (row[won] * len(chunk.node)).repeat(chunk.sizes[node])
+    positions = stretches(chunk.starts[nodes], chunk.sizes[nodes])
+    cells = positions + (rows * len(chunk.node)).repeat(chunk.sizes[nodes])
     winners.order[positions], winners.ends_value[positions] = (
         block.order.take(cells),
         block.ends_value.take(cells),
