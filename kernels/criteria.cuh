@@ -94,6 +94,8 @@ __device__ inline float finish_ceiling(float terms, int n_channels) {
 #else
 
 // `class_term` within one node.
+#if LOGARITHMIC
+
 struct ClassTerm {
   const NodeTable& nodes;
   double unit;
@@ -102,14 +104,32 @@ struct ClassTerm {
       : nodes(table), unit(WEIGHTING == REAL ? 1.0 / (double)node.mass : table.mass_unit) {}
 
   __device__ Terms operator()(Mass amount) const {
-    if (!LOGARITHMIC && WEIGHTING != REAL) return {(i64)amount * amount, 0};
-    if (LOGARITHMIC && nodes.term_table) return {__ldg(nodes.term_table + amount), 0};
+    if (WEIGHTING != REAL && nodes.term_table) return {__ldg(nodes.term_table + amount), 0};
     const double share = (double)amount * unit;
-    if (LOGARITHMIC) return {(i64)rint(share * exact_log(fmax((double)amount, 1.0) * unit) * nodes.term_scale), 0};
-    const double square = share * share * nodes.term_scale, high = floor(square);
-    return {(i64)high, (i64)((square - high) * nodes.low_limb_scale)};
+    return {(i64)rint(share * exact_log(fmax((double)amount, 1.0) * unit) * nodes.term_scale), 0};
   }
 };
+
+#else
+
+__device__ inline int bit_length(i64 x) { return 64 - __clzll(x); }
+
+struct ClassTerm {
+  const NodeTable& nodes;
+  int lift;  // brings the node's mass to 61 bits
+
+  __device__ ClassTerm(const NodeTable& table, const Node& node) : nodes(table), lift(61 - bit_length(node.mass)) {}
+
+  __device__ Terms operator()(Mass amount) const {
+    if (WEIGHTING != REAL) return {(i64)amount * amount, 0};
+    const u64 lifted = (u64)amount << lift, square = lifted * lifted;
+    const u64 top = __umul64hi(lifted, lifted) << 2 | square >> 62, bottom = square << 2 >> 2;
+    const int spare = bit_length(nodes.outputs()) - 1, dropped = spare + 1 + bit_length(nodes.n_channels);
+    return {(i64)(top >> spare), (i64)((top & ((1ull << spare) - 1)) << (62 - dropped) | bottom >> dropped)};
+  }
+};
+
+#endif
 
 // The sums that score a cut of many classes. Entropy needs only the sum of both sides' terms, and
 // keeps it in `left_terms`.
@@ -138,15 +158,16 @@ struct ClassScore {
 struct ClassScore {
   Terms left_terms, right_terms, squares;
   Mass left_mass, right_mass;
-  double low_limb_scale;
+  int low_exponent;  // a unit of the low limb is 2 to this power
 
   __device__ ClassScore(const Node& node, const ClassTerm& term, const ClassSums& sums)
       : left_terms(sums.left_terms), right_terms(sums.right_change + node.squares), squares(node.squares),
         left_mass(sums.left_mass), right_mass((Mass)node.mass - sums.left_mass),
-        low_limb_scale(term.nodes.low_limb_scale) {}
+        low_exponent(bit_length(term.nodes.n_channels) - 61) {}
 
   template <class Float> __device__ Float value(Terms terms) const {
-    return Terms::HAS_LOW ? (Float)terms.high + (Float)terms.low * (Float)(1 / low_limb_scale) : (Float)terms.high;
+    const float low_unit = __int_as_float((127 + low_exponent) << 23);
+    return Terms::HAS_LOW ? (Float)terms.high + (Float)terms.low * (Float)low_unit : (Float)terms.high;
   }
 
   __device__ float ceiling() const {

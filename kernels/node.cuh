@@ -60,7 +60,7 @@ struct NodeTable {
   i64 count, width;
   i64 n_outputs, n_channels;
   i64 n_first_classes;  // the classes of the first output
-  double term_scale, low_limb_scale, mass_unit;  // for many classes; see criteria.py
+  double term_scale, mass_unit;  // for the entropy of many classes; see criteria.py
   const i64* term_table;
 
   __device__ Node& operator[](i64 index) const { return *(Node*)(words + index * width); }

@@ -17,6 +17,12 @@
 __device__ inline u64 mark_of(double score) { return score < 0 ? 0ull : (u64)__double_as_longlong(score) + 1; }
 __device__ inline double score_of(u64 mark) { return mark ? __longlong_as_double((i64)(mark - 1)) : NO_CUT; }
 
+// `score_of`, rounded down to a float32 by moving its bits: a conversion would use the float64 unit.
+__device__ inline float floor_of(u64 mark) {
+  const i64 bits = (i64)((mark - 1) >> 29) - ((1023ll - 127) << 23);
+  return mark ? __int_as_float((int)min(max(bits, 0ll), 0x7f7fffffll)) : (float)NO_CUT;
+}
+
 struct Search {
   i64 min_rows;
   const i64* min_mass;    // by node, or null
@@ -45,7 +51,7 @@ struct Search {
 
   // No cut whose ceiling is below this can win. It may be out of date, which only costs time.
   __device__ float bar(int node) const {
-    return score_all ? -1.0f : (float)score_of(*(volatile u64*)(node_mark + node)) * (1.0f - SLACK);
+    return score_all ? -1.0f : floor_of(*(volatile u64*)(node_mark + node)) * (1.0f - SLACK);
   }
 };
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_dtree.arrays import Array, namespace_of
-from gpu_dtree.backends.exact_math import LN2, log, sum_rows, times_power_of_two
+from gpu_dtree.backends.exact_math import LN2, exponent_of, log, sum_rows, times_power_of_two
 from gpu_dtree.backends.records import LOSS_SCALE, SPREAD_LOW_BITS, SUM_BITS, Nodes
 from gpu_dtree.backends.task import Kind, Task, Weighting
 
@@ -24,6 +24,8 @@ NO_CUT = -1.0
 _TINY = 1e-300
 _ENTROPY_HEADROOM = 6
 """Bits for the size of an entropy in nats, on both sides of a cut."""
+_INEXACT_BITS = SUM_BITS - 52
+"""The low bits of a mass that could round it up to a power of two as a float64."""
 
 
 class Channel(NamedTuple):
@@ -144,9 +146,12 @@ def term_scale(task: Task) -> float:
 
 def mass_unit(task: Task, mass: Array) -> Array | float:
     """What brings every mass within a node to at most 1."""
-    if task.weighting is Weighting.REAL:
+    if task.weighting is not Weighting.REAL:
+        return 2.0 ** -task.max_mass.bit_length()
+    if task.logarithmic:
         return 1.0 / mass.astype(np.float64)
-    return 2.0 ** -task.max_mass.bit_length()
+    bit_length = exponent_of(mass >> _INEXACT_BITS) + _INEXACT_BITS
+    return times_power_of_two(namespace_of(mass).ones(mass.shape), -bit_length)
 
 
 def n_limbs(task: Task) -> int:
@@ -167,12 +172,35 @@ def class_term(task: Task, amount: Array, unit: Array | float) -> Array:
     if not task.logarithmic and task.weighting is not Weighting.REAL:
         return (amount * amount)[None]
     xp = namespace_of(amount)
-    share = amount * unit
     if task.logarithmic:
+        share = amount * unit
         return xp.rint(share * log(xp.maximum(amount, 1) * unit) * term_scale(task)).astype(np.int64)[None]
-    square = share * share * term_scale(task)
-    high = xp.floor(square)
-    return xp.stack([high, (square - high) * low_limb_scale(task)]).astype(np.int64)
+    top, bottom = _square(amount * xp.asarray(unit * 2.0**SUM_BITS).astype(np.int64))
+    spare = task.n_outputs.bit_length() - 1
+    dropped = spare + 1 + task.n_channels.bit_length()
+    bottom >>= dropped
+    if spare:
+        bottom |= (top & (1 << spare) - 1) << 62 - dropped
+        top >>= spare
+    return xp.stack([top, bottom])
+
+
+def _square(x: Array) -> tuple[Array, Array]:
+    """The exact square of 61-bit integers: the part from 2**62 up, and the part below. It overwrites `x`."""
+    half = (1 << 31) - 1
+    top = x >> 31
+    x &= half
+    middle = top * x
+    middle <<= 1
+    x *= x
+    middle += x >> 31
+    top *= top
+    top += middle >> 31
+    middle &= half
+    middle <<= 31
+    x &= half
+    x |= middle
+    return top, x
 
 
 def _from_limbs(task: Task, terms: Array) -> Array:

@@ -89,8 +89,11 @@ def _shuffled_columns(keys: Array, n_columns: int) -> Array:
     xp, bits = namespace_of(keys), n_columns.bit_length()
     columns = xp.arange(n_columns, dtype=np.uint64)
     packed = column_rank(keys[:, None], columns)
-    packed |= xp.arange(len(keys), dtype=np.uint64)[:, None] << np.uint64(32)
     packed <<= np.uint64(bits)
     packed |= columns
-    (packed if xp is np else packed.ravel()).sort()
+    if xp is np:
+        packed.sort(axis=1)
+    else:
+        packed |= xp.arange(len(keys), dtype=np.uint64)[:, None] << np.uint64(32 + bits)
+        packed.ravel().sort()
     return (packed & np.uint64((1 << bits) - 1)).astype(np.int32)

@@ -35,7 +35,7 @@ KERNEL measure(const i64* left, const i64* right, const double* factors, i64* wo
   node.mass = left[0] + right[0];
   const Mass left_mass = (Mass)left[0];
 #if KIND == CLASSES
-  const NodeTable nodes = {words, 0, 16, 1, 3, 3, 0x1p60, 0x1p59, 0.0, nullptr};
+  const NodeTable nodes = {words, 0, 16, 1, 3, 3, 0x1p60, 0.0, nullptr};
   const ClassTerm term(nodes, node);
   ClassSums sums = {{}, {}, left_mass};
   for (int label = 1; label < 4; label++) {
@@ -104,3 +104,16 @@ def test_no_score_is_above_its_ceiling(cuda, sized, kind, logarithmic, one_outpu
     score, ceiling = out.get().T
     assert (score <= ceiling).all()
     assert (ceiling < 1.01 * score).mean() > 0.05  # low enough to screen
+
+
+def test_the_bar_is_a_score_rounded_down_to_float32(cuda):
+    scores = np.r_[2 ** np.random.default_rng(0).uniform(-126, 127, 250), 0, 1, 1e-300, 1e300, 2.0**-126, -1]
+    code = "".join(map(header, ("common", *HEADERS, "hashing", "search")))
+    code += (
+        "KERNEL bars(const double* x, float* out) { out[threadIdx.x] = floor_of(mark_of(x[threadIdx.x])); }"
+    )
+    options = (*OPTIONS, "-DKIND=0", "-DWEIGHTING=0", "-DLOGARITHMIC=0", "-DONE_OUTPUT=1")
+    out = cuda.empty(256, np.float32)
+    cuda.RawModule(code=code, options=options).get_function("bars")((1,), (256,), (cuda.asarray(scores), out))
+    nearest = np.minimum(scores, np.finfo(np.float32).max).astype(np.float32)
+    assert out.get().tolist() == np.where(nearest > scores, np.nextafter(nearest, 0), nearest).tolist()

@@ -108,17 +108,7 @@ def _sort(column: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
         narrow = column.astype(np.float32, copy=False)
     if narrow is column or np.count_nonzero(narrow == column) == n_present:  # codes and counts often are
         column = narrow
-    if radix.pays(len(column)):
-        rows = radix.stable_order(_keys(column, missing)[None], 8 * column.itemsize)[0][0]
-    elif column.dtype == np.float32:  # sorting value and row as one integer beats argsort
-        packed = _keys(column, missing).astype(np.uint64) << 32 | np.arange(len(column), dtype=np.uint64)
-        packed.sort()
-        rows = packed.view(np.int64) & 0xFFFFFFFF
-    elif n_present == len(column):
-        rows = np.argsort(column)
-    else:  # NumPy's vectorised argsort gives up on NaN
-        present = np.flatnonzero(~missing)
-        rows = np.concatenate([present[np.argsort(column[present])], np.flatnonzero(missing)])
+    rows = _order(_keys(column, missing))
     ordered = column.take(rows)
     new_value = np.ones(len(column), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=new_value[1:])
@@ -132,3 +122,13 @@ def _keys(column: np.ndarray, missing: np.ndarray) -> np.ndarray:
     keys = bits ^ (bits >> 8 * bits.itemsize - 1 | np.iinfo(bits.dtype).min)
     keys[missing] = -1
     return keys.view(f"u{column.itemsize}")
+
+
+def _order(keys: np.ndarray) -> np.ndarray:
+    if radix.pays(len(keys)):
+        return radix.stable_order(keys[None], 8 * keys.itemsize)[0][0]
+    if keys.dtype == np.uint64:
+        return np.argsort(keys)
+    packed = keys.astype(np.uint64) << 32 | np.arange(len(keys), dtype=np.uint64)  # quicker than an argsort
+    packed.sort()
+    return packed.view(np.int64) & 0xFFFFFFFF

@@ -15,9 +15,11 @@ _LEAST_SLOTS = 3
 
 def pays(chunk: Chunk) -> np.ndarray:
     """Which of the chunk's slots to count."""
+    if chunk.n_slots < _LEAST_SLOTS or chunk.ranks.grouped:
+        return np.zeros(chunk.n_slots, bool)
     n_counters = _widths(chunk, np.arange(chunk.n_slots)).sum(axis=1)
     few = n_counters * (1 + chunk.task.n_channels / _CHANNELS_PER_CELL) < len(chunk.node)
-    return few & (np.count_nonzero(few) >= _LEAST_SLOTS and not chunk.ranks.grouped)
+    return few & (np.count_nonzero(few) >= _LEAST_SLOTS)
 
 
 def candidates(chunk: Chunk, slots: np.ndarray, ranks: np.ndarray) -> Candidates:

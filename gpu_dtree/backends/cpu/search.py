@@ -1,6 +1,6 @@
 """Finding each node's best cut, a chunk of nodes at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -67,25 +67,26 @@ def _search_chunk(query: Query, winners: Winners) -> None:
     for slots, ranks in chunk.gather(np.flatnonzero(counted)):
         nodes, _ = _challenge(chunk, slots, counting.candidates(chunk, slots, ranks), cuts, best_tie)
         unsorted[nodes] = True
-    for slots, ranks in chunk.gather(np.flatnonzero(~counted)):
-        block = chunk.sort(slots, ranks)
+    for block, candidates in _sorted_blocks(chunk, np.flatnonzero(~counted)):
+        nodes, rows = _challenge(chunk, block.slots, candidates(chunk, block, cuts.score), cuts, best_tie)
+        _keep_order(chunk, block, nodes, rows, winners)
+        unsorted[nodes] = False
+    if len(nodes := np.flatnonzero(unsorted)):
+        positions = stretches(chunk.starts[nodes], chunk.sizes[nodes])
+        block = sort_lone_list(Chunk(query._replace(lists=cuts.list[:, None]).part(nodes, positions)))
+        winners.order[positions] = positions[block.order[0]]
+        winners.ends_value[positions] = block.ends_value[0]
+
+
+def _sorted_blocks(chunk: Chunk, slots: np.ndarray) -> Iterator[tuple[Block, Callable[..., Candidates]]]:
+    """The blocks of some slots, each with the quicker way to score it."""
+    for some, ranks in chunk.gather(slots):
+        block = chunk.sort(some, ranks)
         runs.rearrange_levels(chunk, block)
         by_run = runs.are_few(chunk, block)
         for rows, candidates in (by_run, runs.candidates), (~by_run, scan.candidates):
             if rows.any():
-                part = block.part(rows)
-                nodes, won = _challenge(
-                    chunk, part.slots, candidates(chunk, part, cuts.score), cuts, best_tie
-                )
-                _keep_order(chunk, part, nodes, won, winners)
-                unsorted[nodes] = False
-    if len(nodes := np.flatnonzero(unsorted)):
-        positions = stretches(chunk.starts[nodes], chunk.sizes[nodes])
-        block = sort_lone_list(Chunk(query._replace(lists=cuts.list[:, None]).part(nodes, positions)))
-        winners.order[positions], winners.ends_value[positions] = (
-            positions[block.order[0]],
-            block.ends_value[0],
-        )
+                yield block.part(rows), candidates
 
 
 def _challenge(

@@ -40,7 +40,6 @@ class NodeTable(NamedTuple):
     n_channels: int
     n_first_classes: int
     term_scale: float
-    low_limb_scale: float
     mass_unit: float
     term_table: Array | None
 
@@ -49,7 +48,7 @@ class NodeTable(NamedTuple):
         task = nodes.task
         unit = 0.0 if task.weighting is Weighting.REAL else criteria.mass_unit(task, None)
         sizes = task.n_outputs, task.n_channels, sum(task.n_classes[:1])
-        scales = criteria.term_scale(task), criteria.low_limb_scale(task), unit
+        scales = criteria.term_scale(task), unit
         return cls(nodes.words, len(nodes), Nodes.width(task), *sizes, *scales, term_table)
 
 
