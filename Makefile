@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # cuda12, cuda13, or nothing where there is no NVIDIA driver.
-CUDA := $(shell $(PYTHON) gpu_dtree/backends/driver.py)
+CUDA := $(shell $(PYTHON) gpu_dtree/device/driver.py)
 NVRTC := $(if $(filter cuda12,$(CUDA)),,test-nvrtc)
 
 # The files that record an install of the package, and of each of the given extras.

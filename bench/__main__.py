@@ -19,7 +19,7 @@ from bench.goals import Case
 from bench.runner import Limits, Runner
 from bench.suites import SUITES
 from bench.workload import CUML, OURS, SKLEARN, XGBOOST, Outcome, Setup, Workload
-from gpu_dtree.backends import gpu_status
+from gpu_dtree.device.status import gpu_status
 from gpu_dtree.model.atomic import replacing
 
 _PEERS = {"sklearn": SKLEARN, "cuml": CUML, "xgboost": XGBOOST}
@@ -94,7 +94,7 @@ def main(argv: Sequence[str]) -> int:
         parser.error(f"no suite is called {min(unknown)!r}; there are {', '.join(SUITES)}")
     gpu = None if options.device == "cpu" else gpu_status()
     if gpu and not gpu.usable and options.device == "cuda" and not options.list:
-        parser.error(f"{gpu.reason} {gpu.cure}")
+        parser.error(f"{gpu.reason} {gpu.hint}")
     on_gpu = options.device == "cuda" or bool(gpu and gpu.usable)
     suites = select(options, on_gpu)
     if not (cases := [case for of_suite in suites.values() for case in of_suite]):

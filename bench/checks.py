@@ -46,7 +46,7 @@ def check_root(workload: Workload, sample: Data, device: str) -> None:
 
 def check_twins(on_gpu: Any, on_cpu: Any) -> None:
     for first, second in zip(_trees(on_gpu), _trees(on_cpu), strict=True):
-        for name in "feature", "threshold", "children_left", "missing_go_to_left", "level_goes_left":
+        for name in "feature", "threshold", "children_left", "missing_go_to_left", "category_goes_left":
             same = np.array_equal(getattr(first, name), getattr(second, name), equal_nan=True)
             require(same, f"the two backends differ in tree_.{name}")
 

@@ -16,7 +16,8 @@ from bench.data import host_bytes
 from bench.goals import Case, Outcomes, speedup
 from bench.worker import CONTENDERS
 from bench.workload import OURS
-from gpu_dtree.backends import GpuStatus, driver
+from gpu_dtree.device import driver
+from gpu_dtree.device.status import GpuStatus
 
 Json: TypeAlias = dict[str, Any]
 _PEERS = tuple(name for name in CONTENDERS if name != OURS)

@@ -10,8 +10,8 @@ import numpy as np
 Array: TypeAlias = Any
 """A NumPy or a CuPy array."""
 
-CPU_CELLS_PER_PASS = 1 << 18
-GPU_CELLS_PER_PASS = 1 << 22
+CPU_VALUES_PER_PASS = 1 << 18
+GPU_VALUES_PER_PASS = 1 << 22
 
 
 def on_device(array: object) -> bool:
@@ -44,10 +44,10 @@ def spans(total: int, step: int) -> Iterator[slice]:
     return (slice(first, min(total, first + step)) for first in range(0, total, step))
 
 
-def cells_per_pass(xp: Any) -> int:
+def values_per_pass(xp: Any) -> int:
     """How many elements a chain of array operations should take at a time.
 
     NumPy wants its temporaries in cache, yet calls long enough for threads to overlap. CuPy
     wants enough work to hide each launch.
     """
-    return CPU_CELLS_PER_PASS if xp is np else GPU_CELLS_PER_PASS
+    return CPU_VALUES_PER_PASS if xp is np else GPU_VALUES_PER_PASS

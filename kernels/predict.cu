@@ -11,14 +11,14 @@ constexpr int STAGED_COLUMNS = 128 / (int)sizeof(CELL);
 // One tree's arrays, as model/tree.py describes them.
 struct TreeArrays {
   const double* value;
-  const i64* level_code;
-  const u8* level_goes_left;
+  const i64* category_code;
+  const u8* category_goes_left;
   // These five are valid only during pack_nodes.
   const i64* children_left;
   const i64* feature;
   const double* threshold;
   const u8* missing_go_to_left;
-  const i64* level_node;
+  const i64* category_node;
   i64 first_node;  // in Forest::nodes
   i64 n_levels;
 };
@@ -86,8 +86,8 @@ KERNEL pack_nodes(Forest forest) {
     node.left = (u32)tree.children_left[id];
     node.feature = (u32)tree.feature[id] | (tree.missing_go_to_left[id] ? 0u : MISSING_GOES_RIGHT);
     if (threshold != threshold) {
-      node.cut_low = (u32)first_at_least(tree.level_node, 0, tree.n_levels, id);
-      node.cut_high = (u32)first_at_least(tree.level_node, node.cut_low, tree.n_levels, id + 1);
+      node.cut_low = (u32)first_at_least(tree.category_node, 0, tree.n_levels, id);
+      node.cut_high = (u32)first_at_least(tree.category_node, node.cut_low, tree.n_levels, id + 1);
       node.feature |= NOMINAL;
     }
   }
@@ -108,8 +108,8 @@ __device__ inline bool goes_right(const Node& node, double x, const TreeArrays& 
   }
   if (!(x >= 0 && x < 1e18)) return missing_right;
   const i64 code = (i64)x, stop = node.cut_high;
-  const i64 level = first_at_least(tree.level_code, node.cut_low, stop, code);
-  return level < stop && tree.level_code[level] == code ? !tree.level_goes_left[level] : missing_right;
+  const i64 level = first_at_least(tree.category_code, node.cut_low, stop, code);
+  return level < stop && tree.category_code[level] == code ? !tree.category_goes_left[level] : missing_right;
 }
 
 // One thread's row.

@@ -4,7 +4,7 @@ import importlib
 
 import pytest
 
-from gpu_dtree.backends import gpu_status
+from gpu_dtree.device.status import gpu_status
 from tests.emulator import installed
 
 REAL_GPU = pytest.StashKey[bool]()

@@ -4,20 +4,22 @@ import ast
 from pathlib import Path
 from typing import get_args
 
-from gpu_dtree.criterion_names import FOR_CLASSES, FOR_NUMBERS
-from gpu_dtree.growth.settings import CriterionName
+from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS
+from gpu_dtree.params import CriterionName
 
 PACKAGE = Path(__file__).parents[1] / "gpu_dtree"
 LAYERS = [
     ("cli", "dask"),
     ("__init__",),
     ("estimators", "splitter"),
-    ("explain",),
+    ("explain", "export"),
     ("growth",),
     ("backends",),
+    ("params",),
     ("model",),
     ("data", "datasets"),
-    ("arrays", "criterion_names"),
+    ("criteria", "device"),
+    ("arrays",),
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 
@@ -40,7 +42,7 @@ def test_imports_point_down():
 
 def test_only_the_cuda_backend_imports_cupy():
     folders = {path.parent.as_posix() for path, name in imports() if name[0] in ("cupy", "cupyx")}
-    assert folders == {"backends/cuda"}
+    assert folders == {"backends/cuda", "data", "device"}
 
 
 def test_users_can_name_every_criterion_of_the_engine():

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, cells_per_pass, namespace_of, to_host
+from gpu_dtree.arrays import Array, namespace_of, to_host, values_per_pass
 from gpu_dtree.backends.criteria import NO_CUT, score_of_sums
 from gpu_dtree.backends.records import Nodes
 from gpu_dtree.backends.task import Kind
@@ -50,7 +50,7 @@ def rearrange(nodes: Nodes, min_mass: Array | None, runs: Runs) -> Array:
     lengths = runs.edges[1:] - runs.edges[:-1]
     bounds = xp.concatenate([xp.flatnonzero(runs.leads), xp.full(1, len(lengths), np.int64)])
     starts = xp.empty_like(lengths)
-    for some, span in _batches(bounds, 2 * cells_per_pass(xp) // (2 + nodes.task.n_channels)):
+    for some, span in _batches(bounds, 2 * values_per_pass(xp) // (2 + nodes.task.n_channels)):
         first = bounds[some]
         every = _Segments(nodes, min_mass, first - span.start, bounds[1:][some] - first)
         node = runs.node[first]
@@ -132,9 +132,9 @@ def _mark_best_subsets(segments: _Segments, sums: Array, keys: Array) -> None:
     done = 0
     while done < len(n_levels):
         n_subsets = 1 << (int(n_levels[done]) - 1)
-        count = max(1, cells_per_pass(xp) // (n_subsets * int(n_present[done])))
+        count = max(1, values_per_pass(xp) // (n_subsets * int(n_present[done])))
         count = min(
-            count, max(1, cells_per_pass(xp) // (n_subsets * int(n_present[done : done + count].max())))
+            count, max(1, values_per_pass(xp) // (n_subsets * int(n_present[done : done + count].max())))
         )
         batch = slice(done, done + count)
         _enumerate(

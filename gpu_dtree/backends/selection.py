@@ -5,11 +5,11 @@ import re
 import warnings
 from functools import cache
 
-from gpu_dtree.backends import driver
 from gpu_dtree.backends.cpu.backend import CpuBackend
 from gpu_dtree.backends.protocol import Backend
-from gpu_dtree.backends.status import GpuStatus, gpu_status
 from gpu_dtree.data.table import Table
+from gpu_dtree.device import driver
+from gpu_dtree.device.status import GpuStatus, gpu_status
 
 # Rough costs in seconds, good only for telling a tiny job from the rest.
 _CPU_CELL, _CPU_LEVEL = 10e-9, 0.2e-3
@@ -37,7 +37,7 @@ def select_backend(device: str, table: Table, n_trees: int = 1, predicting: bool
         return CudaBackend(status.index)
     if kind == "cuda":
         raise RuntimeError(
-            f'device="{device}" cannot be used. {status.reason} {status.cure} Or set device="cpu".'
+            f'device="{device}" cannot be used. {status.reason} {status.hint} Or set device="cpu".'
         )
     if status.installable:
         _warn_once(status)
@@ -63,7 +63,7 @@ def _is_tiny(table: Table, n_trees: int, predicting: bool) -> bool:
 @cache
 def _warn_once(status: GpuStatus) -> None:
     warnings.warn(
-        f"gpu_dtree is using the CPU although there is an NVIDIA driver. {status.reason} {status.cure} "
+        f"gpu_dtree is using the CPU although there is an NVIDIA driver. {status.reason} {status.hint} "
         'Or set device="cpu" to silence this.',
         RuntimeWarning,
         stacklevel=3,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from gpu_dtree import __version__
-from gpu_dtree.criterion_names import FOR_CLASSES, FOR_NUMBERS
+from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS
 
 DEFAULT_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 

@@ -72,8 +72,8 @@ def as_numbers(name: str, cells: Cells, notation: Notation) -> Cells:
     try:
         return plain.cast(pa.float64())
     except pa.ArrowInvalid:
-        cure = "Mend it, pass --missing if it marks a gap, or --decimal point|comma for 1,234.5 or 1.234,5."
-        refuse_cell(name, text, matches(plain, NUMBER), "a number", cure)
+        hint = "Mend it, pass --missing if it marks a gap, or --decimal point|comma for 1,234.5 or 1.234,5."
+        refuse_cell(name, text, matches(plain, NUMBER), "a number", hint)
 
 
 def _plain_numbers(text: Cells, decimal: str) -> Cells:
@@ -96,6 +96,6 @@ def as_booleans(name: str, cells: Cells, notation: Notation) -> Cells:
     return matches(text, r"true|1(\.0)?")
 
 
-def refuse_cell(name: str, text: Cells, valid: Cells, expected: str, cure: str) -> NoReturn:
+def refuse_cell(name: str, text: Cells, valid: Cells, expected: str, hint: str) -> NoReturn:
     row = pc.index(valid, False).as_py()
-    raise ValueError(f"Column {name!r}, row {row + 1}: {text[row].as_py()[:60]!r} is not {expected}. {cure}")
+    raise ValueError(f"Column {name!r}, row {row + 1}: {text[row].as_py()[:60]!r} is not {expected}. {hint}")

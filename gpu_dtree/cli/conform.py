@@ -11,7 +11,7 @@ from gpu_dtree.cli import cells as read
 from gpu_dtree.cli.cells import Cells, Notation
 from gpu_dtree.cli.dates import as_moments
 from gpu_dtree.cli.terminal import count, listing
-from gpu_dtree.data.schema import Column, Level
+from gpu_dtree.data.schema import Category, Column
 
 
 def conform(column: Column, cells: Cells, notation: Notation) -> Cells:
@@ -55,7 +55,7 @@ def _known_levels(column: Column, cells: Cells, notation: Notation) -> Cells:
     return pa.chunked_array([pa.DictionaryArray.from_arrays(indices, pa.array(column.levels))])
 
 
-def _codes(levels: Sequence[Level], spellings: Sequence[str], by_value: bool) -> list[int | None]:
+def _codes(levels: Sequence[Category], spellings: Sequence[str], by_value: bool) -> list[int | None]:
     """Text matches text, so 007 is not 7. Where either side is a number, values are compared."""
     exact = {level: code for code, level in enumerate(levels)}
     key = _value if by_value or not all(isinstance(level, str) for level in levels) else read.tidy
@@ -63,7 +63,7 @@ def _codes(levels: Sequence[Level], spellings: Sequence[str], by_value: bool) ->
     return [exact.get(text, loose.get(key(text))) for text in spellings]
 
 
-def _value(text: str) -> Level:
+def _value(text: str) -> Category:
     text = read.tidy(text)
     for parse in (int, float):
         with suppress(ValueError):

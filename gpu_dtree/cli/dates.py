@@ -32,12 +32,12 @@ def as_moments(name: str, cells: Cells, notation: Notation, time_zone: str | Non
     positions = pc.index_in(text, distinct)
     best = min(readings, key=lambda reading: reading.null_count)
     if best.null_count:
-        cure = "Mend it, pass --missing if it marks a gap, or state a --date-format such as %d/%m/%Y."
-        refuse_cell(name, text, best.is_valid().take(positions), "a date like the others", cure)
+        hint = "Mend it, pass --missing if it marks a gap, or state a --date-format such as %d/%m/%Y."
+        refuse_cell(name, text, best.is_valid().take(positions), "a date like the others", hint)
     for other in readings:
         if not other.null_count and not other.equals(best):
-            cure = "Pass --date-format, such as %d/%m/%Y or %m/%d/%Y."
-            refuse_cell(name, text, pc.equal(best, other).take(positions), "clearly day or month first", cure)
+            hint = "Pass --date-format, such as %d/%m/%Y or %m/%d/%Y."
+            refuse_cell(name, text, pc.equal(best, other).take(positions), "clearly day or month first", hint)
     return best.cast(pa.timestamp("us", time_zone)).take(positions)
 
 

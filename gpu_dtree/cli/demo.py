@@ -5,9 +5,9 @@ from time import perf_counter
 
 from gpu_dtree import DecisionTreeClassifier
 from gpu_dtree.arrays import Array
-from gpu_dtree.backends import gpu_status
 from gpu_dtree.cli.terminal import describe_model, print_field
 from gpu_dtree.datasets import make_data
+from gpu_dtree.device.status import gpu_status
 
 CPU_ROWS, GPU_ROWS = 100_000, 10_000_000
 GPU_BYTES_A_ROW = 1_000
@@ -53,5 +53,5 @@ def _choose_device(asked: str) -> tuple[str, int]:
         return asked, min(GPU_ROWS, status.memory_bytes // GPU_BYTES_A_ROW)
     if asked != "auto":
         return asked, CPU_ROWS  # the fit refuses it, with the cause
-    print_field("Device", f"cpu. {status.reason} {status.cure}")
+    print_field("Device", f"cpu. {status.reason} {status.hint}")
     return "cpu", CPU_ROWS

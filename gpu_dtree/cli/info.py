@@ -4,9 +4,9 @@ import platform
 from argparse import Namespace
 from importlib.metadata import distributions
 
-from gpu_dtree.backends import gpu_status
-from gpu_dtree.backends.driver import driver_version
 from gpu_dtree.cli.terminal import print_field
+from gpu_dtree.device.driver import driver_version
+from gpu_dtree.device.status import gpu_status
 
 
 def run(options: Namespace) -> None:
@@ -16,7 +16,7 @@ def run(options: Namespace) -> None:
     else:
         print_field("Device", "cpu")
         print_field("Why", status.reason)
-        print_field("Cure", status.cure)
+        print_field("Cure", status.hint)
     version = driver_version()
     print_field("Driver", "CUDA {}.{}".format(*version) if version else "none")
     print_field("Python", platform.python_version())

@@ -110,7 +110,7 @@ def _read_grid(path: Path, options: Namespace) -> pa.Table:
 
 
 def _explain(complaint: str) -> str:
-    """DuckDB's complaint with the cure. When it finds no dialect it names no cause, so we do."""
+    """DuckDB's complaint with the hint. When it finds no dialect it names no cause, so we do."""
     if "encoded" in complaint:
         return f"{complaint}. Pass --encoding, or save it as UTF-8."
     causes = f"Either it mixes line ends (CRLF and LF), a quote is left open, or {UNEVEN_ROWS}. {CURE}"

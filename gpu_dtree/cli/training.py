@@ -11,7 +11,7 @@ from gpu_dtree.cli.features import Feature, Guess, read_feature
 from gpu_dtree.cli.sheet import Sheet, read_sheet
 from gpu_dtree.cli.target import Target, read_target
 from gpu_dtree.cli.terminal import count, print_field, print_table
-from gpu_dtree.criterion_names import FOR_CLASSES, FOR_NUMBERS
+from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS
 
 
 @dataclass(frozen=True)

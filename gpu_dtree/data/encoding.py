@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gpu_dtree.arrays import Array, namespace_of, on_device
-from gpu_dtree.data.schema import Column, Level
+from gpu_dtree.data.schema import Category, Column
 from gpu_dtree.data.vectors import NUMBER_TYPES, Vector
 
 _FLOAT32_WHOLE = 1 << 24
@@ -105,7 +105,7 @@ def _microseconds(times: np.ndarray) -> np.ndarray:
     return microseconds
 
 
-def _level(category: Any) -> Level:
+def _level(category: Any) -> Category:
     """A category as a plain value that any file can hold. Intervals, dates and the like become text."""
     if type(category) is str:
         return category

@@ -15,7 +15,7 @@ from gpu_dtree.data import frames
 from gpu_dtree.data.encoding import describe, encode, holds_numbers, stack
 from gpu_dtree.data.matrices import as_cells, as_matrix
 from gpu_dtree.data.names import check_names, declared_nominal, is_from_dtype
-from gpu_dtree.data.schema import Column, Kind, Schema
+from gpu_dtree.data.schema import Column, ColumnKind, Schema
 from gpu_dtree.data.table import Table
 from gpu_dtree.data.vectors import Vector, read_vector
 
@@ -79,7 +79,7 @@ class _Source:
         self.cells = as_cells(self.data) if labels is None else frames.uniform_matrix(X)
         """The whole of X, if it is plain numbers."""
         self.series = frames.frame_series(X) if labels and self.cells is None else None
-        self.plain_kind: Kind = "boolean" if labels is None and self.data.dtype == bool else "numeric"
+        self.plain_kind: ColumnKind = "boolean" if labels is None and self.data.dtype == bool else "numeric"
 
     def columns_to_encode(self, special: np.ndarray) -> Sequence[int]:
         return range(self.n_columns) if self.cells is None else np.flatnonzero(special).tolist()
@@ -104,11 +104,11 @@ class _Source:
 
 
 def _check_shape(shape: tuple[int, int]) -> int:
-    for count, noun, cure in (shape[1], "feature", "column"), (shape[0], "sample", "row"):
+    for count, noun, hint in (shape[1], "feature", "column"), (shape[0], "sample", "row"):
         if count == 0:
             raise ValueError(
                 f"X has 0 {noun}(s) (shape={tuple(shape)}) while a minimum of 1 is required. "
-                f"Pass at least one {cure}."
+                f"Pass at least one {hint}."
             )
     if shape[1] > MAX_COLUMNS:
         raise ValueError(f"X has {shape[1]:,} columns, past the limit of {MAX_COLUMNS:,}. Drop some.")

@@ -8,7 +8,7 @@ import numpy as np
 from narwhals import dependencies as libraries
 
 from gpu_dtree.data.categoricals import read_categorical
-from gpu_dtree.data.table import CELL_DTYPES
+from gpu_dtree.data.table import VALUE_DTYPES
 from gpu_dtree.data.vectors import FLOAT64_WHOLE, Vector, read_vector
 
 
@@ -36,7 +36,7 @@ def uniform_matrix(frame: Any) -> np.ndarray | None:
     if not libraries.is_pandas_dataframe(frame):
         return None
     dtype, *others = set(frame.dtypes)
-    plain = not others and isinstance(dtype, np.dtype) and dtype in CELL_DTYPES
+    plain = not others and isinstance(dtype, np.dtype) and dtype in VALUE_DTYPES
     return frame.to_numpy() if plain else None
 
 

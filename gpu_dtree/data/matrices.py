@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gpu_dtree.arrays import Array, on_device
-from gpu_dtree.data.table import CELL_DTYPES
+from gpu_dtree.data.table import VALUE_DTYPES
 
 
 def as_array(data: Any, argument: str) -> Array:
@@ -41,13 +41,13 @@ def as_matrix(data: Any) -> Array:
 
 
 def as_cells(matrix: Array) -> Array | None:
-    """A matrix of plain numbers in one of `CELL_DTYPES`; None if it must be read a column at a time."""
+    """A matrix of plain numbers in one of `VALUE_DTYPES`; None if it must be read a column at a time."""
     dtype = matrix.dtype
     if dtype.kind == "c":
         raise ValueError("Complex data not supported in X. Pass the real and imaginary parts as two columns.")
     if dtype.kind not in "biuf" or isinstance(matrix, np.ma.MaskedArray):
         return None
-    if dtype in CELL_DTYPES:
+    if dtype in VALUE_DTYPES:
         return matrix
     if dtype.kind == "b":
         return matrix.astype(np.uint8) if sparse.issparse(matrix) else matrix.view(np.uint8)

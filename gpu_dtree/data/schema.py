@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-Kind: TypeAlias = Literal["numeric", "boolean", "datetime", "duration", "ordinal", "nominal"]
-Level: TypeAlias = str | int | float | bool
+ColumnKind: TypeAlias = Literal["numeric", "boolean", "datetime", "duration", "ordinal", "nominal"]
+Category: TypeAlias = str | int | float | bool
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,14 @@ class Column:
 
     name: str
     """The data frame's name for it, or `x0`, `x1`, ... for an array."""
-    kind: Kind = "numeric"
-    levels: tuple[Level, ...] = ()
+    kind: ColumnKind = "numeric"
+    levels: tuple[Category, ...] = ()
     """Ordinal levels are in category order, nominal ones sorted by value."""
     time_zone: str | None = None
     levels_are_labels: bool = False
     """Whether some levels only stand for the input's values, as text does for intervals, dates or bytes."""
+    offset: int = 0
+    """Taken off each number first, where float64 could not otherwise keep the column's values apart."""
 
 
 Schema: TypeAlias = tuple[Column, ...]

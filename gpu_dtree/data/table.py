@@ -10,7 +10,7 @@ from scipy import sparse
 from gpu_dtree.arrays import Array, on_device, spans
 from gpu_dtree.data.schema import Schema
 
-CELL_DTYPES = tuple(np.dtype(code) for code in ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"))
+VALUE_DTYPES = tuple(np.dtype(code) for code in ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"))
 """The types that the backends read as they are. Others are converted first."""
 
 
@@ -23,7 +23,7 @@ class Table:
     """
 
     values: Array
-    """A 2-D NumPy or CuPy array with any strides, or a SciPy CSR array, of one of `CELL_DTYPES`."""
+    """A 2-D NumPy or CuPy array with any strides, or a SciPy CSR array, of one of `VALUE_DTYPES`."""
     schema: Schema
 
     @property
@@ -47,7 +47,7 @@ class Table:
         part = self.values[rows, columns]
         return part.toarray() if sparse.issparse(part) else part
 
-    def host_cells(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def host_values(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Single cells of a host table, as float64. Each misses the cache, so many take threads."""
         cells = np.empty(len(rows))
 

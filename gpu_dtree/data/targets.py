@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from gpu_dtree.arrays import Array, device_of, namespace_of
-from gpu_dtree.criterion_names import FOR_CLASSES, spellings
+from gpu_dtree.criteria import FOR_CLASSES, spellings
 from gpu_dtree.data import frames
 from gpu_dtree.data.distinct import factorize
 from gpu_dtree.data.matrices import as_array
@@ -140,9 +140,9 @@ def _values(vector: Vector, subject: str, criterion: str, weights: Array | None)
 
 
 def _check_counts(values: Array, low: float, subject: str, weights: Array | None) -> None:
-    cure = "which criterion='poisson' does not allow. Use criterion='squared_error'."
+    hint = "which criterion='poisson' does not allow. Use criterion='squared_error'."
     if low < 0:
-        raise ValueError(f"Some values of {subject} are negative, {cure}")
+        raise ValueError(f"Some values of {subject} are negative, {hint}")
     positive = values > 0
     if weights is not None:
         positive, weighted = beside(positive, weights)
@@ -150,7 +150,7 @@ def _check_counts(values: Array, low: float, subject: str, weights: Array | None
             positive = positive & (weighted > 0)
     with device_of(positive):
         if not bool(positive.any()):
-            raise ValueError(f"Every value of {subject} that has any weight is zero, {cure}")
+            raise ValueError(f"Every value of {subject} that has any weight is zero, {hint}")
 
 
 def _refuse_missing(subject: str) -> NoReturn:

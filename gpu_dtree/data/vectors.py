@@ -12,13 +12,13 @@ import numpy as np
 
 from gpu_dtree.arrays import Array, namespace_of, on_device
 from gpu_dtree.data.distinct import factorize, factorize_objects
-from gpu_dtree.data.schema import Kind
+from gpu_dtree.data.schema import ColumnKind
 
 NUMBER_TYPES = (Real, Decimal, np.bool_)
 TEXT_TYPES = (str, bytes)
 FLOAT64_WHOLE = 2**53
 """From here up, two whole numbers can be one float64."""
-_KINDS: dict[str, Kind] = {
+_KINDS: dict[str, ColumnKind] = {
     "b": "boolean",
     "i": "numeric",
     "u": "numeric",
@@ -32,7 +32,7 @@ _KINDS: dict[str, Kind] = {
 class Vector:
     """The values of one column. They may be a view of the user's array, and are never written to."""
 
-    kind: Kind
+    kind: ColumnKind
     values: Array
     """Numbers, datetime64 or timedelta64; or, with `categories`, indices into those, -1 if missing."""
     categories: Sequence[Any] | None = None
@@ -92,7 +92,7 @@ def read_vector(values: Array, subject: str) -> Vector:
     return _read_objects(values.astype(object, copy=False), subject)
 
 
-def from_categories(kind: Kind, categories: Sequence[Any], codes: np.ndarray) -> Vector:
+def from_categories(kind: ColumnKind, categories: Sequence[Any], codes: np.ndarray) -> Vector:
     """A categorical column, in which a category that is itself None or NaN counts as missing."""
     blank_types = _blank_types()
     kept = np.array([type(each) not in blank_types and each == each for each in categories], bool)

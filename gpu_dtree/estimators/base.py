@@ -14,19 +14,22 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from gpu_dtree.arrays import Array, device_of, namespace_of, on_device, to_host
-from gpu_dtree.backends import adopt, select_backend
+from gpu_dtree.backends import select_backend
 from gpu_dtree.data.features import read_table_as
+from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.names import feature_names
 from gpu_dtree.data.schema import Schema
 from gpu_dtree.data.table import Table
 from gpu_dtree.data.targets import Classes
+from gpu_dtree.estimators.explaining import ExplainMixin
+from gpu_dtree.estimators.exporting import ExportMixin
 from gpu_dtree.model.tree import Tree
 
 _PREDICTORS: WeakKeyDictionary["TreeModel", tuple[list[Tree], dict[str, Any]]] = WeakKeyDictionary()
 """Each model's trees and their predictor on each backend. Kept out here, no pickle or copy picks them up."""
 
 
-class TreeModel(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
+class TreeModel(ExplainMixin, ExportMixin, MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
     """A model that predicts the mean of one or more trees."""
 
     device: str
@@ -39,27 +42,6 @@ class TreeModel(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _n_threads(self) -> int:
         return 1
-
-    def export_text(self, **options: Any) -> str:
-        """The rules as text. The options are those of `gpu_dtree.explain.text.export_text`."""
-        from gpu_dtree.explain.text import export_text
-
-        check_is_fitted(self)
-        return export_text(self, **options)
-
-    def plot(self, **options: Any) -> Any:
-        """Draw with matplotlib. The options are those of `gpu_dtree.explain.tree_plot.plot_tree`."""
-        from gpu_dtree.explain.tree_plot import plot_tree
-
-        check_is_fitted(self)
-        return plot_tree(self, **options)
-
-    def to_sklearn(self) -> Any:
-        """The scikit-learn estimator that predicts the same, or a ValueError if there is none."""
-        from gpu_dtree.explain.to_sklearn import to_sklearn
-
-        check_is_fitted(self)
-        return to_sklearn(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, which `gpu_dtree.load` reads."""

@@ -13,8 +13,8 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from gpu_dtree.arrays import Array, to_host
-from gpu_dtree.backends import adopt
 from gpu_dtree.data.features import read_table
+from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.table import Table
 from gpu_dtree.data.targets import Classes, read_targets
 from gpu_dtree.data.weights import weigh_classes
@@ -25,9 +25,9 @@ from gpu_dtree.estimators.out_of_bag import out_of_bag
 from gpu_dtree.estimators.prepared import PreparedFit
 from gpu_dtree.estimators.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from gpu_dtree.growth.sampling import tree_seeds
-from gpu_dtree.growth.settings import Bootstrap
 from gpu_dtree.model.paths import decision_path
 from gpu_dtree.model.tree import Tree
+from gpu_dtree.params import Bootstrap
 
 Grower: TypeAlias = Callable[[PreparedFit, Sequence[int]], tuple[list[Tree], str]]
 """`PreparedFit.grow`, or something that has it run elsewhere."""
@@ -116,7 +116,7 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
         seeds = tree_seeds(seed, len(kept), self.n_estimators)
         trees, fitted["device_"] = grow(prepared, seeds) if seeds else ([], self.device_)
         template = self._template()
-        shared = fitted | {"max_features_": prepared.settings.max_features or table.n_columns}
+        shared = fitted | {"max_features_": prepared.params.max_features or table.n_columns}
         estimators = kept + [_fitted_copy(template, shared, *each) for each in zip(trees, seeds, strict=True)]
         if self.oob_score:
             trees, seeds = [each.tree_ for each in estimators], [each.random_state for each in estimators]
@@ -150,9 +150,9 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
         bootstrap = (
             Bootstrap(count_draws(self.max_samples, targets), balance_bags) if self.bootstrap else None
         )
-        settings = parameters.resolve_settings(self, table, targets)
+        params = parameters.resolve_params(self, table, targets)
         prepared = PreparedFit(
-            table, targets, settings, self.device, bool(self.verbose), bootstrap, self.n_jobs
+            table, targets, params, self.device, bool(self.verbose), bootstrap, self.n_jobs
         )
         return prepared, classes
 

@@ -1,4 +1,4 @@
-"""The values that each parameter may take, and the settings that they resolve to."""
+"""The values that each parameter may take, and the params that they resolve to."""
 
 import math
 from numbers import Integral, Real
@@ -9,9 +9,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Hidden, Interval, RealNotInt, StrOptions
 
 from gpu_dtree.arrays import device_of, namespace_of
-from gpu_dtree.criterion_names import FOR_CLASSES, FOR_NUMBERS, SYNONYMS, spellings
+from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS, SYNONYMS, spellings
 from gpu_dtree.data.table import Table, Targets
-from gpu_dtree.growth.settings import Settings
+from gpu_dtree.params import GrowthParams
 
 
 def _at_least(least: int) -> Interval:
@@ -64,12 +64,12 @@ def refuse_unimplemented(estimator: Any) -> None:
         raise ValueError("monotonic_cst is not implemented. Leave it at None.")
 
 
-def resolve_settings(estimator: Any, table: Table, targets: Targets) -> Settings:
+def resolve_params(estimator: Any, table: Table, targets: Targets) -> GrowthParams:
     """The estimator's parameters, with fractions and keywords turned into counts."""
     leaf = _row_count(estimator.min_samples_leaf, targets)
     split = _row_count(estimator.min_samples_split, targets)
     max_features = _feature_count(estimator.max_features, table.n_columns)
-    return Settings(
+    return GrowthParams(
         criterion=_SYNONYMS.get(estimator.criterion, estimator.criterion),  # type: ignore[arg-type]
         max_depth=_capped(estimator.max_depth, table.n_rows),
         min_samples_split=max(2, split, 2 * leaf),

@@ -8,16 +8,16 @@ from joblib import effective_n_jobs
 
 from gpu_dtree.backends import select_backend
 from gpu_dtree.data.table import Table, Targets
-from gpu_dtree.growth.settings import Bootstrap, Settings
 from gpu_dtree.growth.trees import grow_trees
 from gpu_dtree.model.tree import Tree
+from gpu_dtree.params import Bootstrap, GrowthParams
 
 
 @dataclass(frozen=True)
 class PreparedFit:
     table: Table
     targets: Targets
-    settings: Settings
+    params: GrowthParams
     device: str
     verbose: bool = False
     bootstrap: Bootstrap | None = None
@@ -36,7 +36,7 @@ class PreparedFit:
                 backend,
                 self.table,
                 self.targets,
-                self.settings,
+                self.params,
                 seeds,
                 self.bootstrap,
                 self.n_threads,

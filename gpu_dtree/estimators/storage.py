@@ -150,7 +150,7 @@ class _Reader:
 
     def tree(self, stored: dict[str, Any]) -> Any:
         require(_is_count(stored["max_features"], 1), "max_features_ is not a count")
-        tree = self.checker.tree(self._named(stored["nodes"]))
+        tree = self.checker.tree(_upgrade_nodes(self._named(stored["nodes"])))
         return self._fitted(self.tree_kind, stored, {"tree_": tree, "max_features_": stored["max_features"]})
 
     def forest(self, stored: dict[str, Any]) -> Any:
@@ -213,6 +213,15 @@ class _Reader:
                 array.dtype == np.float64 and array.shape[:1] == (n_rows,), f"{name} does not fit the rows"
             )
         return attributes
+
+
+def _upgrade_nodes(arrays: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 does not say which splits saw missing values, so any may have."""
+    if "saw_missing" in arrays:
+        return arrays
+    is_split = (arrays["children_left"] >= 0).astype(np.uint8)
+    renamed = {name.replace("level_", "category_"): array for name, array in arrays.items()}
+    return renamed | {"saw_missing": is_split, "continues_split": np.zeros_like(is_split)}
 
 
 def _is_count(value: object, least: int, stop: int = 2**63) -> bool:

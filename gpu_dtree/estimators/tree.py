@@ -10,16 +10,16 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from gpu_dtree.arrays import Array, to_host
-from gpu_dtree.backends import adopt
 from gpu_dtree.data.features import read_table
+from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.targets import read_targets
 from gpu_dtree.data.weights import weigh_classes
 from gpu_dtree.estimators import parameters
 from gpu_dtree.estimators.base import Classifier, Regressor, TreeModel, describe_input
 from gpu_dtree.estimators.prepared import PreparedFit
-from gpu_dtree.growth.pruning import pruning_path
 from gpu_dtree.model.importance import feature_importances
 from gpu_dtree.model.paths import decision_path
+from gpu_dtree.model.pruning import pruning_path
 from gpu_dtree.model.tree import Tree
 
 
@@ -37,12 +37,12 @@ class BaseDecisionTree(TreeModel):
         table = read_table(adopt(X), self.categorical_features)
         targets, classes = read_targets(adopt(y), table.n_rows, self.criterion, adopt(sample_weight))
         targets = weigh_classes(targets, classes, getattr(self, "class_weight", None))
-        settings = parameters.resolve_settings(self, table, targets)
-        plain = self.random_state is None and settings.max_features is None
+        params = parameters.resolve_params(self, table, targets)
+        plain = self.random_state is None and params.max_features is None
         seed = None if plain else parameters.draw_seed(self.random_state)
-        (tree,), device = PreparedFit(table, targets, settings, self.device, bool(self.verbose)).grow([seed])
+        (tree,), device = PreparedFit(table, targets, params, self.device, bool(self.verbose)).grow([seed])
         fitted = describe_input(X, table, tree.n_outputs, classes)
-        max_features = settings.max_features or table.n_columns
+        max_features = params.max_features or table.n_columns
         self._commit(fitted | {"tree_": tree, "device_": device, "max_features_": max_features})
         return self
 

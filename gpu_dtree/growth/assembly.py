@@ -6,7 +6,7 @@ from gpu_dtree.arrays import Array, namespace_of, to_host
 from gpu_dtree.backends.protocol import Columns
 from gpu_dtree.growth.history import Records
 from gpu_dtree.growth.thresholds import Conditions, read_conditions
-from gpu_dtree.model.tree import LEAF, LEVEL_FIELDS, NODE_FIELDS, UNDEFINED, Tree
+from gpu_dtree.model.tree import CATEGORY_FIELDS, LEAF, NODE_FIELDS, UNDEFINED, Tree
 
 
 def assemble(
@@ -35,9 +35,11 @@ def assemble(
         ("threshold", conditions.threshold, UNDEFINED),
         ("missing_go_to_left", conditions.missing_go_to_left, 0),
         ("finer_than_float32", conditions.finer_than_float32, 0),
+        ("saw_missing", conditions.saw_missing, 0),
     ):
         arrays[name] = xp.full(len(order), at_leaves, NODE_FIELDS[name])
         arrays[name][parent] = of_cut.astype(NODE_FIELDS[name], copy=False)
+    arrays["continues_split"] = xp.zeros(len(order), np.uint8)
     levels, level_edges = _levels(conditions, parent, first, edges)
 
     def of_tree(arrays: dict[str, Array], edges: np.ndarray, tree: int) -> dict[str, Array]:
@@ -67,14 +69,14 @@ def _levels(
 ) -> tuple[dict[str, Array], np.ndarray]:
     """The `level_` arrays of all the trees, and where each tree starts in them."""
     if not len(conditions.level_cut):
-        return {name: np.empty(0, dtype) for name, dtype in LEVEL_FIELDS.items()}, np.zeros_like(edges)
+        return {name: np.empty(0, dtype) for name, dtype in CATEGORY_FIELDS.items()}, np.zeros_like(edges)
     xp = namespace_of(parent)
-    order = xp.argsort(parent.take(conditions.level_cut) << 32 | conditions.level_code)
+    order = xp.argsort(parent.take(conditions.level_cut) << 32 | conditions.category_code)
     cut = conditions.level_cut.take(order)
     node = parent.take(cut)
     levels = {
-        "level_node": node - first.take(cut),
-        "level_code": conditions.level_code.take(order),
-        "level_goes_left": conditions.level_goes_left.take(order).astype(np.uint8),
+        "category_node": node - first.take(cut),
+        "category_code": conditions.category_code.take(order),
+        "category_goes_left": conditions.category_goes_left.take(order).astype(np.uint8),
     }
     return levels, to_host(xp.searchsorted(node, xp.asarray(edges)))

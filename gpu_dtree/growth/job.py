@@ -9,8 +9,8 @@ from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.backends.task import MAX_CELLS_OF_Y, Plan, Roots, Task, Weighting
 from gpu_dtree.data.table import Table, Targets
 from gpu_dtree.growth.sampling import Bagger, root_keys
-from gpu_dtree.growth.settings import Bootstrap, Settings
 from gpu_dtree.growth.weights import to_mass, weigh_rows
+from gpu_dtree.params import Bootstrap, GrowthParams
 
 
 def check_limits(table: Table, n_outputs: int = 1, n_draws: int = 0) -> None:
@@ -29,12 +29,12 @@ class Job:
         self,
         backend: Backend,
         targets: Targets,
-        settings: Settings,
+        params: GrowthParams,
         bootstrap: Bootstrap | None = None,
         seeded: bool = False,
     ) -> None:
         xp = self._xp = backend.xp
-        self.settings, self._bootstrap = settings, bootstrap
+        self.params, self._bootstrap = params, bootstrap
         self._n_rows, n_outputs = targets.values.shape
         self._weights = None if targets.weights is None else backend.asarray(targets.weights)
         values = xp.ascontiguousarray(backend.asarray(targets.values))
@@ -47,16 +47,16 @@ class Job:
             self._bagger = Bagger(xp, self._n_rows, self._weights, bootstrap.n_draws)
             weighting = Weighting.REAL if bootstrap.balanced else Weighting.WHOLE
             max_mass, self.weight_unit = bootstrap.n_draws, 1.0
-        logarithmic = settings.criterion in ("entropy", "poisson")
+        logarithmic = params.criterion in ("entropy", "poisson")
         self.task = Task(
-            logarithmic, values, targets.n_classes, weighting, max_mass, settings.min_samples_leaf, seeded
+            logarithmic, values, targets.n_classes, weighting, max_mass, params.min_samples_leaf, seeded
         )
 
     def plan(self, reuse: bool) -> Plan:
-        settings = self.settings
-        weighted_bins = settings.max_bins is not None and self._weights is not None
+        params = self.params
+        weighted_bins = params.max_bins is not None and self._weights is not None
         bin_mass = to_mass(self._weights) if weighted_bins else None
-        return Plan(self.task, reuse, settings.max_features, settings.max_depth, settings.max_bins, bin_mass)
+        return Plan(self.task, reuse, params.max_features, params.max_depth, params.max_bins, bin_mass)
 
     def roots(self, seeds: Sequence[int | None]) -> Roots:
         """A root for each seed."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, cells_per_pass, namespace_of, spans
+from gpu_dtree.arrays import Array, namespace_of, spans, values_per_pass
 from gpu_dtree.backends.hashing import column_rank, scramble
 from gpu_dtree.backends.lists import ListMap
 from gpu_dtree.backends.protocol import Frontier
@@ -47,7 +47,7 @@ class Bagger:
         xp = self._xp
         counts = xp.zeros((len(seeds), self._n_rows), np.int32)
         first = xp.arange(len(seeds))[:, None] * self._n_rows
-        for draws in spans(self._n_draws, cells_per_pass(xp) // len(seeds)):
+        for draws in spans(self._n_draws, values_per_pass(xp) // len(seeds)):
             xp.add.at(counts.ravel(), (self._draw(seeds, draws) + first).ravel(), np.int32(1))
         return counts
 
@@ -69,14 +69,14 @@ def draw_lists(frontier: Frontier, lists: ListMap, count: int) -> Array:
     keys, n_columns = frontier.open.key, len(lists.first_of_column)
     xp = namespace_of(keys)
     columns = xp.empty((len(keys), count), np.int32)
-    for nodes in spans(len(keys), cells_per_pass(xp) // n_columns):
+    for nodes in spans(len(keys), values_per_pass(xp) // n_columns):
         columns[nodes] = _shuffled_columns(keys[nodes], n_columns)[:, :count]
 
     stuck = xp.arange(len(keys))
     for slots in slice(0, 1), slice(1, count):  # one column settles most nodes
         if len(stuck) and slots.start < count:
             stuck = stuck[~frontier.varying(stuck, lists.first_of_columns(columns[stuck, slots])).any(axis=1)]
-    for some in spans(len(stuck), 16 * cells_per_pass(xp) // n_columns):
+    for some in spans(len(stuck), 16 * values_per_pass(xp) // n_columns):
         nodes = stuck[some]
         others = _shuffled_columns(keys[nodes], n_columns)[:, count:]
         first = frontier.varying(nodes, lists.first_of_columns(others)).argmax(axis=1)

@@ -18,10 +18,11 @@ class Conditions(NamedTuple):
     threshold: Array
     missing_go_to_left: Array
     finer_than_float32: Array
+    saw_missing: Array
     level_cut: Array
     """With the next two, the levels of the nominal cuts, in no order. It indexes the arrays above."""
-    level_code: Array
-    level_goes_left: Array
+    category_code: Array
+    category_goes_left: Array
 
 
 def read_conditions(columns: Columns, records: CutRecords, taken: Array) -> Conditions:
@@ -41,13 +42,16 @@ def read_conditions(columns: Columns, records: CutRecords, taken: Array) -> Cond
         finer = _finer_than_float32(below, threshold, above)
     weight = records.child_weight
     missing_left = (weight[0::2] > weight[1::2]).take(taken)
+    saw_missing = xp.zeros(len(taken), bool)
     if lists.any_missing:
         threshold = xp.where(xp.isnan(above), np.inf, xp.where(xp.isnan(below), -np.inf, threshold))
         saw_missing = xp.isnan(columns.values(cuts.row_outer, feature))
         missing_left = xp.where(saw_missing, of_list(lists.missing_first), missing_left)
     if not len(lists.nominal_lists):
         nothing = xp.empty(0, np.int64)
-        return Conditions(feature, threshold, missing_left, finer, nothing, nothing, xp.empty(0, bool))
+        return Conditions(
+            feature, threshold, missing_left, finer, saw_missing, nothing, nothing, xp.empty(0, bool)
+        )
 
     nominal = of_list(lists.nominal)
     child = records.level_child
@@ -56,8 +60,11 @@ def read_conditions(columns: Columns, records: CutRecords, taken: Array) -> Cond
     code = columns.values(records.level_row[kept], feature[cut])
     missing = xp.isnan(code)
     missing_left[cut[missing]] = goes_left[missing]
+    saw_missing[cut[missing]] = True
     levels = cut[~missing], code[~missing].astype(np.int64), goes_left[~missing]
-    return Conditions(feature, xp.where(nominal, np.nan, threshold), missing_left, finer * ~nominal, *levels)
+    return Conditions(
+        feature, xp.where(nominal, np.nan, threshold), missing_left, finer * ~nominal, saw_missing, *levels
+    )
 
 
 def midpoint(below: Array, above: Array) -> Array:

@@ -11,9 +11,9 @@ from gpu_dtree.data.table import Table, Targets
 from gpu_dtree.growth.assembly import assemble
 from gpu_dtree.growth.job import Job, check_limits
 from gpu_dtree.growth.levels import grow_levels
-from gpu_dtree.growth.pruning import prune
-from gpu_dtree.growth.settings import Bootstrap, Settings
+from gpu_dtree.model.pruning import prune
 from gpu_dtree.model.tree import Tree
+from gpu_dtree.params import Bootstrap, GrowthParams
 
 _ROOM_SHARE = 8
 """Node records, and finished trees, may each keep one part in this many of the device's free memory."""
@@ -25,7 +25,7 @@ def grow_trees(
     backend: Backend,
     table: Table,
     targets: Targets,
-    settings: Settings,
+    params: GrowthParams,
     seeds: Seeds,
     bootstrap: Bootstrap | None = None,
     n_threads: int = 1,
@@ -36,11 +36,11 @@ def grow_trees(
     `progress(k)` says that k more of `len(seeds) * table.n_rows` rows have reached a leaf.
     """
     check_limits(table, targets.values.shape[1], bootstrap.n_draws if bootstrap else 0)
-    if settings.max_features is not None and settings.max_features >= table.n_columns:
-        settings = replace(settings, max_features=None)
+    if params.max_features is not None and params.max_features >= table.n_columns:
+        params = replace(params, max_features=None)
     with backend.session():
         return _grow(
-            backend, table, targets, settings, seeds, bootstrap, n_threads, progress or (lambda rows: None)
+            backend, table, targets, params, seeds, bootstrap, n_threads, progress or (lambda rows: None)
         )
 
 
@@ -48,14 +48,14 @@ def _grow(
     backend: Backend,
     table: Table,
     targets: Targets,
-    settings: Settings,
+    params: GrowthParams,
     seeds: Seeds,
     bootstrap: Bootstrap | None,
     n_threads: int,
     progress: Callable[[int], None],
 ) -> list[Tree]:
     """Its own frame, so that the session can release its arrays after a failure."""
-    job = Job(backend, targets, settings, bootstrap, seeded=any(seed is not None for seed in seeds))
+    job = Job(backend, targets, params, bootstrap, seeded=any(seed is not None for seed in seeds))
     columns = backend.sort(table, job.plan(reuse=len(seeds) > 1))
     grow = partial(_grow_batch, backend, columns, job, table.n_rows, progress)
     size = max(1, columns.batch_rows() // table.n_rows)
@@ -102,13 +102,13 @@ def _grow_batch(
 
     try:
         room = backend.free_bytes() // _ROOM_SHARE
-        history = grow_levels(columns, job.task, job.roots(seeds), job.settings, room, report)
+        history = grow_levels(columns, job.task, job.roots(seeds), job.params, room, report)
         with backend.timed("assemble"):
             trees = assemble(columns, history.close(), n_classes, job.weight_unit)
     except MemoryError:
         report(0)
         raise
-    if job.settings.ccp_alpha:
-        trees = [prune(tree, job.settings.ccp_alpha) for tree in trees]
+    if job.params.ccp_alpha:
+        trees = [prune(tree, job.params.ccp_alpha) for tree in trees]
     report(1)
     return trees

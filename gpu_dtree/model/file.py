@@ -19,7 +19,7 @@ import numpy as np
 
 from gpu_dtree.model.atomic import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAGIC = b"\x89GDTREE\n"
 
 _PREFIX = struct.Struct("<8sIQ")

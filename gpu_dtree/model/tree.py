@@ -24,13 +24,15 @@ NODE_FIELDS = {
     "threshold": np.float64,
     "missing_go_to_left": np.uint8,
     "finer_than_float32": np.uint8,
+    "saw_missing": np.uint8,
+    "continues_split": np.uint8,
     "value": np.float64,
     "impurity": np.float64,
     "n_node_samples": np.int64,
     "weighted_n_node_samples": np.float64,
 }
-LEVEL_FIELDS = {"level_node": np.int64, "level_code": np.int64, "level_goes_left": np.uint8}
-FIELDS = NODE_FIELDS | LEVEL_FIELDS
+CATEGORY_FIELDS = {"category_node": np.int64, "category_code": np.int64, "category_goes_left": np.uint8}
+FIELDS = NODE_FIELDS | CATEGORY_FIELDS
 
 
 class _Field:
@@ -62,6 +64,10 @@ class Tree:
     A nominal cut has a NaN threshold. The three `level_` arrays, sorted by node and code, list
     the levels that its node saw and the side each takes. Any other level counts as missing.
 
+    `saw_missing` marks the splits whose training rows had a missing value in the split's column.
+
+    A multiway split is stored as binary splits on its column. `continues_split` marks all but the top one.
+
     `value` has shape (nodes, outputs, most classes) and holds class shares, or has shape
     (nodes, outputs, 1) and holds means.
     """
@@ -72,13 +78,15 @@ class Tree:
     threshold = _Field()
     missing_go_to_left = _Field()
     finer_than_float32 = _Field()
+    saw_missing = _Field()
+    continues_split = _Field()
     value = _Field()
     impurity = _Field()
     n_node_samples = _Field()
     weighted_n_node_samples = _Field()
-    level_node = _Field()
-    level_code = _Field()
-    level_goes_left = _Field()
+    category_node = _Field()
+    category_code = _Field()
+    category_goes_left = _Field()
 
     def __init__(self, arrays: Mapping[str, Array], n_features: int, n_classes: tuple[int, ...]) -> None:
         """Take `FIELDS` arrays on trust, from either array module. `n_classes` is 1 an output for means."""
@@ -122,6 +130,6 @@ class Tree:
 
     def levels_at(self, node: int) -> tuple[np.ndarray, np.ndarray]:
         """The codes that a nominal cut sends left, and those that it sends right."""
-        span = slice(*np.searchsorted(self.level_node, [node, node + 1]))
-        codes, left = self.level_code[span], self.level_goes_left[span].astype(bool)
+        span = slice(*np.searchsorted(self.category_node, [node, node + 1]))
+        codes, left = self.category_code[span], self.category_goes_left[span].astype(bool)
         return codes[left], codes[~left]

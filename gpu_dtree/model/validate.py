@@ -7,17 +7,17 @@ from typing import get_args
 
 import numpy as np
 
-from gpu_dtree.data.schema import Column, Kind, Schema
+from gpu_dtree.data.schema import Column, ColumnKind, Schema
 from gpu_dtree.model.file import require
-from gpu_dtree.model.tree import FIELDS, LEAF, LEVEL_FIELDS, TOO_FINE, UNDEFINED, Tree
+from gpu_dtree.model.tree import CATEGORY_FIELDS, FIELDS, LEAF, TOO_FINE, UNDEFINED, Tree
 
 _LARGEST_MEAN = 1e151
-_LARGEST_FLAGS = {"missing_go_to_left": 1, "level_goes_left": 1, "finer_than_float32": TOO_FINE}
+_LARGEST_FLAGS = {"missing_go_to_left": 1, "category_goes_left": 1, "finer_than_float32": TOO_FINE}
 
 
 def check_column(column: Column) -> None:
     require(isinstance(column.name, str), "a column's name is not text")
-    require(column.kind in get_args(Kind), "a column is of an unknown kind")
+    require(column.kind in get_args(ColumnKind), "a column is of an unknown kind")
     require(isinstance(column.time_zone, str | None), "a time zone is not text")
     require(isinstance(column.levels_are_labels, bool), "a column's flag is not a boolean")
     levels = column.levels
@@ -59,7 +59,7 @@ class TreeChecker:
             require(arrays[name].dtype == dtype, f"a tree's {name} has the wrong type")
         require(arrays["feature"].size, "a tree has no nodes")
         for name in FIELDS:
-            length = arrays["level_node" if name in LEVEL_FIELDS else "feature"].size
+            length = arrays["category_node" if name in CATEGORY_FIELDS else "feature"].size
             shape = (length, *self.value_shape) if name == "value" else (length,)
             require(arrays[name].shape == shape, f"a tree's {name} has the wrong shape")
         for name, most in _LARGEST_FLAGS.items():
@@ -81,7 +81,7 @@ class TreeChecker:
         )
 
     def _check_levels(self, tree: Tree) -> None:
-        node, code = tree.level_node, tree.level_code
+        node, code = tree.category_node, tree.category_code
         require(_within(node, tree.node_count), "a level belongs to a node that does not exist")
         has_levels = np.bincount(node, minlength=tree.node_count) > 0
         require((has_levels == np.isnan(tree.threshold)).all(), "levels and nominal cuts do not match")

@@ -9,16 +9,16 @@ import numpy as np
 from scipy import sparse
 
 from gpu_dtree.arrays import Array, device_of, namespace_of, on_device, to_host
-from gpu_dtree.backends import adopt
-from gpu_dtree.criterion_names import FOR_CLASSES, FOR_NUMBERS, SYNONYMS, spellings
+from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS, SYNONYMS, spellings
 from gpu_dtree.data import frames
 from gpu_dtree.data.encoding import describe, encode, stack
 from gpu_dtree.data.features import read_table
+from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.matrices import as_array
 from gpu_dtree.data.table import Table, Targets
 from gpu_dtree.data.targets import Classes, read_targets
 from gpu_dtree.growth.job import check_limits
-from gpu_dtree.growth.settings import CriterionName, Settings
+from gpu_dtree.params import CriterionName, GrowthParams
 
 SPARE_NODES = 1 << 20
 """Node numbers stay below this or below the number of rows, whichever is more."""
@@ -40,13 +40,13 @@ class Home:
             return namespace_of(self._sample).asarray(array)
 
 
-def read_settings(criterion: Any, min_samples_leaf: Any = 1, n_rows: int = 1) -> Settings:
+def read_params(criterion: Any, min_samples_leaf: Any = 1, n_rows: int = 1) -> GrowthParams:
     if not isinstance(criterion, str) or criterion not in _CRITERIA:
         raise ValueError(f"criterion must be one of {', '.join(map(repr, _CRITERIA))}, not {criterion!r}.")
     if not isinstance(min_samples_leaf, Integral) or min_samples_leaf < 1:
         raise ValueError(f"min_samples_leaf must be a whole number of at least 1, not {min_samples_leaf!r}.")
     name = cast(CriterionName, SYNONYMS.get(criterion, criterion))
-    return Settings(name, min_samples_leaf=min(int(min_samples_leaf), n_rows))
+    return GrowthParams(name, min_samples_leaf=min(int(min_samples_leaf), n_rows))
 
 
 def bits_per_unit(base: Any) -> float:
@@ -73,10 +73,10 @@ def read_columns(X: Any, categorical_features: Any = "from_dtype") -> Table:
 
 
 def read_y(
-    y: Any, table: Table, settings: Settings, sample_weight: Any = None, one_output: bool = False
+    y: Any, table: Table, params: GrowthParams, sample_weight: Any = None, one_output: bool = False
 ) -> tuple[Targets, Classes]:
     check_limits(table)
-    targets, classes = read_targets(adopt(y), table.n_rows, settings.criterion, adopt(sample_weight))
+    targets, classes = read_targets(adopt(y), table.n_rows, params.criterion, adopt(sample_weight))
     n_outputs = targets.values.shape[1]
     if one_output and n_outputs > 1:
         raise ValueError(f"y has {n_outputs} columns, but this takes one. Call it once for each.")

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpu_dtree.arrays import Array
-from gpu_dtree.backends import adopt, select_backend
+from gpu_dtree.backends import select_backend
 from gpu_dtree.backends.protocol import Backend
-from gpu_dtree.growth.sweep import Sweep, sides, sweep_column
-from gpu_dtree.splitter.arguments import Home, read_columns, read_settings, read_y
+from gpu_dtree.data.foreign import adopt
+from gpu_dtree.splitter.arguments import Home, read_columns, read_params, read_y
+from gpu_dtree.splitter.sweep import Sweep, sides, sweep_column
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,18 +23,18 @@ def split_curve(
 
     Rows in which `x` is missing, and rows of zero weight, are left out first.
     """
-    x, settings = adopt(x), read_settings(criterion)
+    x, params = adopt(x), read_params(criterion)
     table = read_columns(x)
     if table.n_columns != 1:
         raise ValueError(f"x has {table.n_columns} columns, but a split curve is of one. Select it first.")
-    targets, classes = read_y(y, table, settings, sample_weight, one_output=True)
+    targets, classes = read_y(y, table, params, sample_weight, one_output=True)
     backend = select_backend(device, table)
     with backend.session():
         return SplitCurve(
             backend,
-            sweep_column(backend, table, targets, settings),
+            sweep_column(backend, table, targets, params),
             Home(x),
-            settings.criterion,
+            params.criterion,
             classes[0] if classes else None,
             table.n_rows,
         )
@@ -87,7 +88,7 @@ class SplitCurve:
 
     def plot(self, figure: "Figure | None" = None) -> "Figure":
         """Draw the histogram, shares or means, impurities and gain, and return the figure."""
-        from gpu_dtree.explain.curve_plot import plot_curve
+        from gpu_dtree.splitter.plot import plot_curve
 
         with self._backend.session():
             return plot_curve(self._sweep, self.criterion, self.classes, self.n_left_out, figure)

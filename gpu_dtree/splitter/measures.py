@@ -6,30 +6,31 @@ from typing import Any
 import numpy as np
 
 from gpu_dtree.arrays import Array, device_of, namespace_of
-from gpu_dtree.backends import adopt, select_backend
+from gpu_dtree.backends import select_backend
+from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.schema import Column
 from gpu_dtree.data.table import Table
-from gpu_dtree.growth.given_nodes import root_impurity
-from gpu_dtree.growth.sweep import multiway_gains
-from gpu_dtree.splitter.arguments import Home, bits_per_unit, read_columns, read_settings, read_y
+from gpu_dtree.splitter.arguments import Home, bits_per_unit, read_columns, read_params, read_y
+from gpu_dtree.splitter.given_nodes import root_impurity
+from gpu_dtree.splitter.sweep import multiway_gains
 
 
 def impurity(
     y: Any, criterion: str = "gini", sample_weight: Any = None, base: float = 2, *, device: str = "auto"
 ) -> float:
     """The impurity of a node that holds `y`. `base` is that of entropy's logarithm."""
-    y, settings, bits = adopt(y), read_settings(criterion), bits_per_unit(base)
+    y, params, bits = adopt(y), read_params(criterion), bits_per_unit(base)
     shape = getattr(y, "shape", None)
     n_rows = (shape[0] if shape else 0) if shape is not None else len(y) if isinstance(y, Sized) else 0
     if not isinstance(n_rows, int) or not n_rows:
         raise ValueError("y has no rows. Pass a vector with at least one.")
     with device_of(y):
         blank = Table(namespace_of(y).zeros((n_rows, 1), np.float32), (Column("x"),))
-    targets, _ = read_y(y, blank, settings, sample_weight)
+    targets, _ = read_y(y, blank, params, sample_weight)
     backend = select_backend(device, blank)
     with backend.session():
-        value = root_impurity(backend, blank, targets, settings)
-    return value / bits if settings.criterion == "entropy" else value
+        value = root_impurity(backend, blank, targets, params)
+    return value / bits if params.criterion == "entropy" else value
 
 
 def information_gain(
@@ -40,9 +41,9 @@ def information_gain(
     A column whose values all differ gains the whole of H(y). To rank numeric columns, use the best
     two-way cut: `Splitter(X, y, "entropy").best_splits(per_feature=True).gain`.
     """
-    X, settings, bits = adopt(X), read_settings("entropy"), bits_per_unit(base)
+    X, params, bits = adopt(X), read_params("entropy"), bits_per_unit(base)
     table = read_columns(X)
-    targets, _ = read_y(y, table, settings, sample_weight, one_output=True)
+    targets, _ = read_y(y, table, params, sample_weight, one_output=True)
     backend = select_backend(device, table)
     with backend.session():
-        return Home(X).receive(multiway_gains(backend, table, targets, settings) / bits)
+        return Home(X).receive(multiway_gains(backend, table, targets, params) / bits)

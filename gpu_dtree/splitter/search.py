@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from gpu_dtree.backends import adopt, select_backend
-from gpu_dtree.growth.given_nodes import GivenNodes
-from gpu_dtree.splitter.arguments import Home, read_columns, read_nodes, read_settings, read_y
+from gpu_dtree.backends import select_backend
+from gpu_dtree.data.foreign import adopt
+from gpu_dtree.splitter.arguments import Home, read_columns, read_nodes, read_params, read_y
+from gpu_dtree.splitter.given_nodes import GivenNodes
 from gpu_dtree.splitter.splits import Splits
 
 
@@ -29,12 +30,12 @@ class Splitter:
     ) -> None:
         X = adopt(X)
         table = read_columns(X, categorical_features)
-        self._settings = read_settings(criterion, min_samples_leaf, table.n_rows)
-        targets, _ = read_y(y, table, self._settings, sample_weight)
+        self._params = read_params(criterion, min_samples_leaf, table.n_rows)
+        targets, _ = read_y(y, table, self._params, sample_weight)
         self._backend, self._home = select_backend(device, table), Home(X)
         self.schema_, self.device_ = table.schema, self._backend.name
         with self._backend.session():
-            self._nodes = GivenNodes(self._backend, table, targets, self._settings)
+            self._nodes = GivenNodes(self._backend, table, targets, self._params)
 
     def best_splits(self, node_of_row: Any = None, *, y: Any = None, per_feature: bool = False) -> Splits:
         """The best cut of each node, or with `per_feature` of each column in each node.
@@ -45,7 +46,7 @@ class Splitter:
         """
         table = self._nodes.table
         nodes, n_nodes = (None, 1) if node_of_row is None else read_nodes(node_of_row, table.n_rows)
-        targets = None if y is None else read_y(y, table, self._settings)[0]
+        targets = None if y is None else read_y(y, table, self._params)[0]
         with self._backend.session():
             found = self._nodes.best_cuts(nodes, n_nodes, targets, per_feature)
             shape = (n_nodes, len(self.schema_)) if per_feature else (n_nodes,)

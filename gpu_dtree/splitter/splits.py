@@ -10,8 +10,8 @@ import numpy as np
 from gpu_dtree.arrays import to_host
 from gpu_dtree.data.schema import Schema
 from gpu_dtree.explain.labels import branch_labels
-from gpu_dtree.growth.given_nodes import Found
 from gpu_dtree.splitter.arguments import Home
+from gpu_dtree.splitter.given_nodes import Found
 
 if TYPE_CHECKING:
     import pandas as pd

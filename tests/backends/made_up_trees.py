@@ -25,14 +25,14 @@ def build(cuts, n_features, value=None):
         fields["threshold"].append(math.nan if isinstance(rule, dict) else rule)
         fields["missing_go_to_left"].append(missing_left)
         for code in sorted(rule) if isinstance(rule, dict) else ():
-            fields["level_node"].append(node)
-            fields["level_code"].append(code)
-            fields["level_goes_left"].append(rule[code])
+            fields["category_node"].append(node)
+            fields["category_code"].append(code)
+            fields["category_goes_left"].append(rule[code])
         next_child += 2 if cut else 0
     assert next_child == len(cuts)
     fields["value"] = np.arange(len(cuts)).reshape(-1, 1, 1) if value is None else value
     fields["impurity"] = fields["n_node_samples"] = fields["weighted_n_node_samples"] = [1] * len(cuts)
-    fields["finer_than_float32"] = [0] * len(cuts)
+    fields["finer_than_float32"] = fields["saw_missing"] = fields["continues_split"] = [0] * len(cuts)
     arrays = {name: np.array(fields[name], dtype) for name, dtype in FIELDS.items()}
     return Tree(arrays, n_features, (arrays["value"].shape[2],) * arrays["value"].shape[1])
 
@@ -75,10 +75,10 @@ def path_of(tree, row):
         x, threshold = float(row[tree.feature[node]]), float(tree.threshold[node])
         left = bool(tree.missing_go_to_left[node])
         if math.isnan(threshold):
-            here = tree.level_node == node
-            left = dict(zip(tree.level_code[here].tolist(), tree.level_goes_left[here], strict=True)).get(
-                x, left
-            )
+            here = tree.category_node == node
+            left = dict(
+                zip(tree.category_code[here].tolist(), tree.category_goes_left[here], strict=True)
+            ).get(x, left)
         elif not math.isnan(x):
             left = x <= threshold
         path.append(int(tree.children_left[node] if left else tree.children_right[node]))

@@ -11,7 +11,7 @@ from tests.growth.cases import assert_same_trees, random_case
 
 NEVER_COUNTED = (counting, "_LEAST_SLOTS", 10**6)
 WAYS = {
-    "tiny blocks": [(arrays, "CPU_CELLS_PER_PASS", 64), (search, "_LEAST_CHUNK_ROWS", 16)],
+    "tiny blocks": [(arrays, "CPU_VALUES_PER_PASS", 64), (search, "_LEAST_CHUNK_ROWS", 16)],
     "always counted": [(counting, "pays", lambda chunk: np.full(chunk.n_slots, not chunk.ranks.grouped))],
     "every other slot counted": [(counting, "pays", lambda chunk: np.arange(chunk.n_slots) % 2 == 1)],
     "always by run": [NEVER_COUNTED, (runs, "_RUN_COST", -1000)],

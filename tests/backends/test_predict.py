@@ -8,7 +8,7 @@ from scipy import sparse
 
 from gpu_dtree.arrays import on_device, to_host
 from gpu_dtree.backends import select_backend
-from gpu_dtree.data.table import CELL_DTYPES
+from gpu_dtree.data.table import VALUE_DTYPES
 from gpu_dtree.model.tree import Tree
 from tests.backends.made_up_trees import build, chain, leaves_of, means_of, random_tree, stump, table_of
 
@@ -80,7 +80,7 @@ def test_out_of_bag_means_count_only_the_marked_trees(device, small_blocks):
     assert np.isnan(means[77]).all()
 
 
-@pytest.mark.parametrize("dtype", CELL_DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", VALUE_DTYPES, ids=str)
 def test_every_cell_type_is_compared_as_float64(device, dtype):
     limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
     column = np.array([limits.min, 0, 1, 2, limits.max], dtype)

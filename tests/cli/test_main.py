@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from gpu_dtree import load
-from gpu_dtree.backends import GpuStatus
 from gpu_dtree.cli.arguments import build_parser
+from gpu_dtree.device.status import GpuStatus
 from tests.cli.without import without
 
 ROOT = Path(__file__).parents[2]
@@ -77,7 +77,7 @@ def test_a_model_from_any_device_predicts_anywhere(shell, device):
     ("status", "expected"),
     [
         (GpuStatus(True, "Big Card", index=1, memory_bytes=2**33), "Device:    cuda:1, Big Card, 8.0 GiB\n"),
-        (GpuStatus(False, reason="Broken.", cure="Mend."), "cpu\nWhy:       Broken.\nCure:      Mend.\n"),
+        (GpuStatus(False, reason="Broken.", hint="Mend."), "cpu\nWhy:       Broken.\nCure:      Mend.\n"),
     ],
 )
 def test_info(shell, monkeypatch, status, expected):

@@ -126,7 +126,7 @@ def test_values_of_a_column(shell, cells, options, expected):
 
 
 @pytest.mark.parametrize(
-    ("cells", "options", "row", "cure"),
+    ("cells", "options", "row", "hint"),
     [
         (["1", "2,5", "3"], [], 2, "--decimal"),
         (["999", "1,200.5"], [], 2, "--decimal"),
@@ -142,10 +142,10 @@ def test_values_of_a_column(shell, cells, options, expected):
         (["2024-01-01", "2024-02-30"], [], 2, "--date-format"),
     ],
 )
-def test_numbers_and_dates_that_do_not_read_are_refused(shell, cells, options, row, cure):
+def test_numbers_and_dates_that_do_not_read_are_refused(shell, cells, options, row, hint):
     message = shell.fit_error(as_csv(cells), *options)
     assert f"Column 'x', row {row}: {cells[row - 1]!r}" in message
-    assert cure in message
+    assert hint in message
 
 
 @pytest.mark.parametrize(

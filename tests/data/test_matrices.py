@@ -11,18 +11,18 @@ from scipy import sparse
 from gpu_dtree.arrays import to_host
 from gpu_dtree.data.features import read_table, read_table_as
 from gpu_dtree.data.schema import Column
-from gpu_dtree.data.table import CELL_DTYPES
+from gpu_dtree.data.table import VALUE_DTYPES
 
 nan = np.nan
 
 
-@pytest.mark.parametrize("dtype", [*CELL_DTYPES, bool])
+@pytest.mark.parametrize("dtype", [*VALUE_DTYPES, bool])
 def test_plain_numbers_are_not_copied(dtype):
     X = np.ones((6, 4), dtype)[::-2, 1:]
     table = read_table(X)
     assert np.shares_memory(table.values, X)
     assert np.shares_memory(read_table_as(X, table.schema).values, X)
-    assert table.values.dtype in CELL_DTYPES
+    assert table.values.dtype in VALUE_DTYPES
     assert [column.name for column in table.schema] == ["x0", "x1", "x2"]
 
 

@@ -41,7 +41,7 @@ def installed():
     cupy.cuda.device._reset()
     cupy.get_default_memory_pool()._reset()
     _swap_modules()
-    if probe := sys.modules.get("gpu_dtree.backends.cuda.probe"):
+    if probe := sys.modules.get("gpu_dtree.device.probe"):
         probe._working.clear()
     try:
         yield controls

@@ -12,8 +12,9 @@ from sklearn.exceptions import NotFittedError
 
 from gpu_dtree import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor, load
 from gpu_dtree.arrays import on_device, to_host
-from gpu_dtree.backends import GpuStatus, selection
+from gpu_dtree.backends import selection
 from gpu_dtree.backends.cpu.backend import CpuBackend
+from gpu_dtree.device.status import GpuStatus
 from gpu_dtree.estimators import prepared
 
 X = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32)

@@ -15,7 +15,7 @@ DTYPES = ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?")
 LAYOUTS = ("C", "F", "strided", "reversed", "csr", "csc")
 WEIGHTS = ("none", "whole", "whole with zeros", "equal", "real", "real with zeros", "wild", "tiny", "huge")
 STRUCTURE = ("children_left", "children_right", "feature", "threshold", "missing_go_to_left")
-STRUCTURE += ("level_node", "level_code", "level_goes_left")
+STRUCTURE += ("category_node", "category_code", "category_goes_left")
 
 
 @dataclass(frozen=True)

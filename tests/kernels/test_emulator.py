@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from gpu_dtree.backends import gpu_status
+from gpu_dtree.device.status import gpu_status
 from tests.emulator import DeviceFault, installed
 from tests.emulator import cupy as cp
 from tests.kernels.snippets import kernel, run

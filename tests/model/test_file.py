@@ -60,7 +60,7 @@ def test_errors_name_the_cause(path):
         whole[:-33] + b"\x01" + whole[-32:]: "altered",
         pickle.dumps([1]): "not a gpu_dtree model",
         b"PK\x03\x04" + bytes(100): "not a gpu_dtree model",
-        MAGIC + struct.pack("<IQ", 2, 0) + b"any layout": "version 2.*newer.*Upgrade",
+        MAGIC + struct.pack("<IQ", 3, 0) + b"any layout": "version 3.*newer.*Upgrade",
     }
     for content, cause in causes.items():
         path.write_bytes(content)

@@ -17,9 +17,9 @@ def arrays():
         "feature": np.array([0, 1, 2, -2, -2, -2, -2]),
         "threshold": np.array([np.inf, np.nan, 0.5, -2, -2, -2, -2]),
         "value": np.full((7, 1, 2), 0.5),
-        "level_node": np.array([1, 1]),
-        "level_code": np.array([0, 1]),
-        "level_goes_left": np.uint8([1, 0]),
+        "category_node": np.array([1, 1]),
+        "category_code": np.array([0, 1]),
+        "category_goes_left": np.uint8([1, 0]),
     }
 
 
@@ -48,10 +48,10 @@ def test_a_sound_tree_passes(arrays):
         ("threshold", 0, np.nan, "column's kind"),
         ("threshold", 2, 2.0, "outside its column's levels"),
         ("missing_go_to_left", 0, 2, "out of range"),
-        ("level_node", 1, 7, "node that does not exist"),
-        ("level_node", 1, 2, "do not match"),
-        ("level_code", 1, 2, "level that does not exist"),
-        ("level_code", 1, 0, "out of order"),
+        ("category_node", 1, 7, "node that does not exist"),
+        ("category_node", 1, 2, "do not match"),
+        ("category_code", 1, 2, "level that does not exist"),
+        ("category_code", 1, 0, "out of order"),
         ("value", 3, np.nan, "not finite"),
         ("value", 3, [2, -1], "negative"),
         ("value", 3, 0, "add up"),

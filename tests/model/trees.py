@@ -10,7 +10,8 @@ def from_children(left, gains):
     left = np.asarray(left, np.int64)
     is_leaf = left == LEAF
     arrays = {
-        name: np.zeros(0 if name.startswith("level_") else len(left), dtype) for name, dtype in FIELDS.items()
+        name: np.zeros(0 if name.startswith("category_") else len(left), dtype)
+        for name, dtype in FIELDS.items()
     }
     arrays |= {
         "children_left": left,
@@ -61,7 +62,7 @@ def from_sklearn(theirs):
     arrays = {
         name: getattr(theirs, name)[order].astype(dtype)
         if hasattr(theirs, name)
-        else np.zeros(0 if name.startswith("level_") else len(order), dtype)
+        else np.zeros(0 if name.startswith("category_") else len(order), dtype)
         for name, dtype in FIELDS.items()
     }
     for name in ("children_left", "children_right"):

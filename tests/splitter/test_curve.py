@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from gpu_dtree import Splitter, split_curve
-from gpu_dtree.growth import sweep
+from gpu_dtree.splitter import sweep
 from tests.splitter.reference import CRITERIA, gain_of, impurity_of, make_targets
 
 FIELDS = [
@@ -23,7 +23,7 @@ FIELDS = [
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_every_cut_against_its_definition(device, criterion, weighted, monkeypatch):
-    monkeypatch.setattr(sweep, "cells_per_pass", lambda xp: 20)
+    monkeypatch.setattr(sweep, "values_per_pass", lambda xp: 20)
     rng = np.random.default_rng(4)
     x, y = rng.integers(30, size=120) / 4, make_targets(rng, 120, criterion, 2 + weighted)
     x[:12], w = np.nan, rng.lognormal(size=120) * (rng.random(120) > 0.1) if weighted else np.ones(120)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_dtree.arrays import cells_per_pass, spans
+from gpu_dtree.arrays import spans, values_per_pass
 from gpu_dtree.backends.cpu import radix
 from gpu_dtree.backends.cpu.class_terms import ClassTerms
 from gpu_dtree.backends.cpu.ranks import Ranks
@@ -82,7 +82,7 @@ class Chunk:
 
     def gather(self, slots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """A cacheful of `slots` at a time, with a row of the samples' ranks for each."""
-        for some in spans(len(slots), cells_per_pass(np) // len(self.node)):
+        for some in spans(len(slots), values_per_pass(np) // len(self.node)):
             yield slots[some], self._cells.take(slots[some], axis=0)
 
     def sort(self, slots: np.ndarray, ranks: np.ndarray) -> Block:

@@ -45,7 +45,7 @@ class Columns:
         return Frontier(self._backend, self._ranks, task, roots, min_rows)
 
     def values(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return self.table.host_cells(rows, columns)
+        return self.table.host_values(rows, columns)
 
 
 def _keep_temporaries_mapped() -> None:

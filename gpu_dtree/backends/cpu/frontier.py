@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_dtree.arrays import cells_per_pass, spans
+from gpu_dtree.arrays import spans, values_per_pass
 from gpu_dtree.backends import criteria
 from gpu_dtree.backends.cpu.chunk import Chunk, Query
 from gpu_dtree.backends.cpu.ranks import Ranks
@@ -39,7 +39,7 @@ class Frontier:
         rows = self._samples.rows[stretches(self._starts[nodes], sizes)]
         firsts = np.cumsum(sizes) - sizes
         found = np.empty(lists.shape[::-1], bool)
-        for slots in spans(lists.shape[1], cells_per_pass(np) // len(rows)):
+        for slots in spans(lists.shape[1], values_per_pass(np) // len(rows)):
             named = lists.T[slots].repeat(sizes, axis=1)
             groups = self._ranks.groups(self._ranks.gather(rows, named), named)
             differs = groups != groups[:, firsts].repeat(sizes, axis=1)

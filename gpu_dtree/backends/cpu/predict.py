@@ -97,9 +97,11 @@ class _Nodes:
         leaves = np.flatnonzero(self.is_leaf)
         self.left[leaves], self.feature[leaves], self.threshold[leaves] = leaves, 0, np.inf
 
-        level_node = joined("level_node") + self.roots.repeat([len(tree.level_node) for tree in trees])
-        levels = level_node, joined("level_code"), joined("level_goes_left") == 0
-        self.nominal = _NominalCuts(self.missing_right, *levels) if len(level_node) else None
+        category_node = joined("category_node") + self.roots.repeat(
+            [len(tree.category_node) for tree in trees]
+        )
+        levels = category_node, joined("category_code"), joined("category_goes_left") == 0
+        self.nominal = _NominalCuts(self.missing_right, *levels) if len(category_node) else None
 
     def walk(self, trees: slice, cells: np.ndarray, has_missing: bool) -> np.ndarray:
         """The (trees, rows) leaves that the rows of a C-ordered block reach."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_dtree.arrays import cells_per_pass
+from gpu_dtree.arrays import values_per_pass
 from gpu_dtree.backends.cpu import counting, runs, scan
 from gpu_dtree.backends.cpu.chunk import Block, Candidates, Chunk, Query
 from gpu_dtree.backends.cpu.tally import stretches
@@ -46,7 +46,7 @@ def _chunks(sizes: np.ndarray, n_slots: np.ndarray) -> Iterator[tuple[slice, sli
     """The nodes and positions of each large node, and of each cacheful of small ones."""
     starts, first = np.concatenate([[0], np.cumsum(sizes)]), 0
     while first < len(sizes):
-        n_rows = min(_MOST_CHUNK_ROWS, max(_LEAST_CHUNK_ROWS, cells_per_pass(np) // int(n_slots[first])))
+        n_rows = min(_MOST_CHUNK_ROWS, max(_LEAST_CHUNK_ROWS, values_per_pass(np) // int(n_slots[first])))
         stop = max(first + 1, int(starts.searchsorted(starts[first] + n_rows, side="right")) - 1)
         yield slice(first, stop), slice(int(starts[first]), int(starts[stop]))
         first = stop

@@ -15,7 +15,7 @@ _C_TYPES = {"f4": "float", "f8": "double", "i1": "i8", "i2": "i16", "i4": "int",
 
 
 def cell_type(dtype: np.dtype) -> str:
-    """The value of `-DCELL` for one of `CELL_DTYPES`."""
+    """The value of `-DCELL` for one of `VALUE_DTYPES`."""
     return _C_TYPES[f"{dtype.kind}{dtype.itemsize}"]
 
 

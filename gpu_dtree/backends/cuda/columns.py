@@ -57,7 +57,7 @@ class Columns:
                 "read_cells", len(rows), Cells.of(self.table.values), *indices, len(rows), cells
             )
         else:
-            cells = self.table.host_cells(to_host(rows), to_host(columns))
+            cells = self.table.host_values(to_host(rows), to_host(columns))
         return self._backend.asarray(cells) if on_device(rows) else to_host(cells)
 
     def _copy_roots(self, level: Level, source: Array, routes: Array, disjoint: bool) -> ListBuffer:

@@ -5,7 +5,7 @@ docs/memory.md states the same formula; a test holds it against what the backend
 
 from typing import NamedTuple
 
-from gpu_dtree.arrays import GPU_CELLS_PER_PASS
+from gpu_dtree.arrays import GPU_VALUES_PER_PASS
 from gpu_dtree.backends.records import Cuts, Nodes
 from gpu_dtree.backends.task import Kind, Plan, Weighting
 
@@ -92,7 +92,7 @@ class Footprint(NamedTuple):
             cells += self.n_rows * self.n_columns // 8
         if self.n_nominal:
             cells += self.n_rows * 64 * self.plan.task.n_channels
-        return _FIXED_BYTES + _PASS_BYTES * min(cells, GPU_CELLS_PER_PASS)
+        return _FIXED_BYTES + _PASS_BYTES * min(cells, GPU_VALUES_PER_PASS)
 
 
 def refuse_unless_free(needed: int, free: int, device: str) -> None:

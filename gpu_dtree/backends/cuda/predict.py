@@ -22,8 +22,8 @@ MAX_NODES = 2**32 - 1
 """In one tree; also the most levels that its nominal cuts may list."""
 MAX_COLUMNS = 2**30
 
-_WALKED = ("value", "level_code", "level_goes_left")
-_PACKED = ("children_left", "feature", "threshold", "missing_go_to_left", "level_node")
+_WALKED = ("value", "category_code", "category_goes_left")
+_PACKED = ("children_left", "feature", "threshold", "missing_go_to_left", "category_node")
 
 
 class Forest(NamedTuple):
@@ -46,7 +46,7 @@ class Answers(NamedTuple):
 class CudaPredictor(BlockPredictor):
     def __init__(self, backend: Backend, trees: Sequence[Tree]) -> None:
         super().__init__(backend, trees)
-        sizes = np.array([(tree.node_count, len(tree.arrays["level_node"])) for tree in trees], np.int64)
+        sizes = np.array([(tree.node_count, len(tree.arrays["category_node"])) for tree in trees], np.int64)
         if sizes.max() > MAX_NODES or self.n_features > MAX_COLUMNS:
             raise ValueError(
                 f"The GPU predicts with at most {MAX_NODES:,} nodes in a tree and {MAX_COLUMNS:,} columns. "

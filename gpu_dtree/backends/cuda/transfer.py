@@ -32,16 +32,6 @@ def synchronize() -> None:
     cp.cuda.get_current_stream().synchronize()
 
 
-def view_foreign(array: Any, by_dlpack: bool) -> Array:
-    """Another library's GPU array as a CuPy array on the same memory."""
-    if by_dlpack:
-        return cp.from_dlpack(array)
-    address = array.__cuda_array_interface__["data"][0]
-    # `asarray` would copy it to the current GPU. An empty array has no address.
-    with cp.cuda.Device(cp.cuda.runtime.pointerGetAttributes(address).device if address else None):
-        return cp.asarray(array)
-
-
 def to_current_gpu(array: Array) -> Array:
     """A host array, or one on any GPU, on the current GPU. It is not copied if it is there."""
     if not on_device(array):

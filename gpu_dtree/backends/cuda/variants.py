@@ -5,7 +5,7 @@ from itertools import product
 
 from gpu_dtree.backends.cuda.cells import cell_type
 from gpu_dtree.backends.task import Kind, Task, Weighting
-from gpu_dtree.data.table import CELL_DTYPES
+from gpu_dtree.data.table import VALUE_DTYPES
 
 Defines = dict[str, int | str]
 
@@ -31,7 +31,7 @@ def search_stage(kind: Kind) -> str:
 def all_variants() -> Iterator[tuple[str, Defines]]:
     """Each stage's name with its defines."""
     yield from (("partition", {}), ("draws", {}))
-    for stage, dtype in product(("sort", "predict"), CELL_DTYPES):
+    for stage, dtype in product(("sort", "predict"), VALUE_DTYPES):
         yield stage, {"CELL": cell_type(dtype)}
     for kind, weighting, logarithmic, one_output in product(Kind, Weighting, (False, True), (True, False)):
         if one_output or kind is not Kind.BINARY:

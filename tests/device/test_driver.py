@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from gpu_dtree.backends import driver
+from gpu_dtree.device import driver
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="builds a Linux shared library")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpu_dtree.model.importance import node_costs, weighted_gains
-from gpu_dtree.model.tree import LEAF, LEVEL_FIELDS, NODE_FIELDS, UNDEFINED, Tree
+from gpu_dtree.model.tree import CATEGORY_FIELDS, LEAF, NODE_FIELDS, UNDEFINED, Tree
 
 _ROUNDING_MARGIN = 1e-9
 """A relative change of alpha that outweighs the rounding in any sum of gains."""
@@ -22,6 +22,8 @@ _LEAF_VALUES = {
     "threshold": UNDEFINED,
     "missing_go_to_left": 0,
     "finer_than_float32": 0,
+    "saw_missing": 0,
+    "continues_split": 0,
 }
 
 
@@ -33,11 +35,11 @@ def prune(tree: Tree, ccp_alpha: float) -> Tree:
     surely = _paying_cuts(tree, gains, ccp_alpha * (1 + _ROUNDING_MARGIN))
     possibly = _paying_cuts(tree, gains, ccp_alpha * (1 - _ROUNDING_MARGIN))
     if np.array_equal(surely, possibly):
-        return keep_cuts(tree, surely)
+        return keep_splits(tree, surely)
     # Alpha is at a step of the path, so the path's own arithmetic must say which side it is on.
     heads, alphas, _ = _links(tree, gains, possibly)
     possibly[heads[alphas <= ccp_alpha]] = False
-    return keep_cuts(tree, possibly)
+    return keep_splits(tree, possibly)
 
 
 def pruning_path(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +50,7 @@ def pruning_path(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
     return np.append(0.0, alphas[::-1]), np.cumsum(np.append(unpruned, gains[::-1]))
 
 
-def keep_cuts(tree: Tree, marked: np.ndarray) -> Tree:
+def keep_splits(tree: Tree, marked: np.ndarray) -> Tree:
     """A copy of `tree` in which every cut outside the mask `marked` is a leaf."""
     is_cut = _reachable_cuts(tree, marked)
     kept = np.zeros(tree.node_count, bool)
@@ -57,8 +59,8 @@ def keep_cuts(tree: Tree, marked: np.ndarray) -> Tree:
     is_leaf = ~is_cut[kept]
 
     arrays = {name: getattr(tree, name)[kept] for name in NODE_FIELDS}
-    arrays |= {name: getattr(tree, name)[is_cut[tree.level_node]] for name in LEVEL_FIELDS}
-    for name in ("children_left", "children_right", "level_node"):
+    arrays |= {name: getattr(tree, name)[is_cut[tree.category_node]] for name in CATEGORY_FIELDS}
+    for name in ("children_left", "children_right", "category_node"):
         arrays[name] = new_id[arrays[name]]
     for name in _LEAF_VALUES.keys() & arrays.keys():
         arrays[name][is_leaf] = _LEAF_VALUES[name]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpu_dtree.arrays import on_device
-from gpu_dtree.backends.status import gpu_status
+from gpu_dtree.device.status import gpu_status
 
 # DLPack's device types.
 _HOST = (1, 3)  # pageable and pinned
@@ -39,11 +39,16 @@ def _exportable(tensor: Any) -> Any:
 
 def _to_cupy(array: Any, by_dlpack: bool) -> Any:
     try:
-        from gpu_dtree.backends.cuda.transfer import view_foreign
+        import cupy as cp
     except ImportError as error:
         status = gpu_status()
         raise RuntimeError(
-            f"The input is on a GPU, and reading it needs CuPy. {status.reason} {status.cure} "
+            f"The input is on a GPU, and reading it needs CuPy. {status.reason} {status.hint} "
             "Or move the input to the host first."
         ) from error
-    return view_foreign(array, by_dlpack)
+    if by_dlpack:
+        return cp.from_dlpack(array)
+    address = array.__cuda_array_interface__["data"][0]
+    # `asarray` would copy it to the current GPU. An empty array has no address.
+    with cp.cuda.Device(cp.cuda.runtime.pointerGetAttributes(address).device if address else None):
+        return cp.asarray(array)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, cells_per_pass, namespace_of, spans, to_host
+from gpu_dtree.arrays import Array, namespace_of, spans, to_host, values_per_pass
 from gpu_dtree.backends import criteria
 from gpu_dtree.backends.protocol import Backend, Columns
 from gpu_dtree.backends.records import Nodes
@@ -14,9 +14,9 @@ from gpu_dtree.backends.task import Kind, Task
 from gpu_dtree.data.schema import Column
 from gpu_dtree.data.table import Table, Targets
 from gpu_dtree.growth.job import Job
-from gpu_dtree.growth.settings import Settings
 from gpu_dtree.growth.thresholds import midpoint
 from gpu_dtree.growth.weights import to_mass
+from gpu_dtree.params import GrowthParams
 
 
 class Line(NamedTuple):
@@ -57,7 +57,7 @@ class _Scan(NamedTuple):
     gain: Array
 
 
-def sweep_column(backend: Backend, table: Table, targets: Targets, settings: Settings) -> Sweep:
+def sweep_column(backend: Backend, table: Table, targets: Targets, params: GrowthParams) -> Sweep:
     """Score every cut of a table of one column. Rows with no value or no weight take no part."""
     xp, [column], cells = backend.xp, table.schema, backend.asarray(table.block()[:, 0])
     labels = backend.asarray(targets.values)
@@ -68,7 +68,7 @@ def sweep_column(backend: Backend, table: Table, targets: Targets, settings: Set
     if not len(cells):
         raise ValueError("x is missing in every row that has any weight. Give it at least one value.")
 
-    job = Job(backend, Targets(labels, targets.n_classes, weights), settings)
+    job = Job(backend, Targets(labels, targets.n_classes, weights), params)
     if bool(labels.min() == labels.max()):
         scan = _value_order(backend, cells, column.name)
     else:
@@ -83,9 +83,9 @@ def sweep_column(backend: Backend, table: Table, targets: Targets, settings: Set
     return Sweep(column, values, line, scan.n_left, threshold, scan.gain)
 
 
-def multiway_gains(backend: Backend, table: Table, targets: Targets, settings: Settings) -> np.ndarray:
+def multiway_gains(backend: Backend, table: Table, targets: Targets, params: GrowthParams) -> np.ndarray:
     """For each column, the gain of a branch for each value. The missing rows share a branch."""
-    xp, task = backend.xp, Job(backend, targets, settings).task
+    xp, task = backend.xp, Job(backend, targets, params).task
     mass = None if targets.weights is None else to_mass(backend.asarray(targets.weights))
     line, whole = Line(task, task.targets[:, 0], mass), xp.asarray([0, table.n_rows])
     before, gains = _mean_impurity(line, whole), np.zeros(table.n_columns)
@@ -111,7 +111,7 @@ def sides(line: Line, n_left: Array, with_values: bool = True) -> tuple[Side, Si
 def class_counts(line: Line, edges: Array) -> Iterator[tuple[slice, Array]]:
     """The mass of each class between neighbouring `edges`, for a span of those stretches at a time."""
     xp, [n_classes] = namespace_of(edges), line.task.n_classes
-    for span in spans(len(edges) - 1, cells_per_pass(xp) // n_classes):
+    for span in spans(len(edges) - 1, values_per_pass(xp) // n_classes):
         first, stop = int(edges[span.start]), int(edges[span.stop])
         stretch = xp.searchsorted(edges[span.start + 1 : span.stop], xp.arange(first, stop), side="right")
         counts = xp.zeros((span.stop - span.start) * n_classes, np.uint64)  # CuPy's add.at takes these
@@ -133,7 +133,9 @@ def _scan(backend: Backend, table: Table, job: Job) -> _Scan:
 def _value_order(backend: Backend, cells: Array, name: str) -> _Scan:
     """The order of the cells and where each value starts. Only impure nodes are scanned: make one up."""
     stand_in = Targets((backend.xp.arange(len(cells), dtype=np.int32) & 1)[:, None], (2,))
-    scan = _scan(backend, Table(cells[:, None], (Column(name),)), Job(backend, stand_in, Settings("gini")))
+    scan = _scan(
+        backend, Table(cells[:, None], (Column(name),)), Job(backend, stand_in, GrowthParams("gini"))
+    )
     return scan._replace(gain=backend.xp.zeros(len(scan.n_left)))
 
 
@@ -184,7 +186,7 @@ def _leading_means(line: Line, counts: Array) -> Side:
     targets = line.targets - origin
     means = xp.cumsum(share * targets) / running_share
     growth = xp.zeros(len(means))
-    for old in spans(len(means) - 1, cells_per_pass(xp)):
+    for old in spans(len(means) - 1, values_per_pass(xp)):
         new = slice(old.start + 1, old.stop + 1)
         growth[new] = share[new] * criteria.row_loss(task, targets[new], means[new], 1.0)
         growth[new] += running_share[old] * criteria.row_loss(task, means[old], means[new], 1.0)

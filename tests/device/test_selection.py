@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 from gpu_dtree import DecisionTreeRegressor
-from gpu_dtree.backends import driver, gpu_status, select_backend, selection
+from gpu_dtree.backends import select_backend, selection
+from gpu_dtree.device import driver
+from gpu_dtree.device.status import gpu_status
 from tests.backends.made_up_trees import table_of
 
 ROOT = Path(__file__).parents[2]
@@ -32,7 +34,7 @@ def no_cupy(monkeypatch):
 @pytest.fixture
 def untried_gpu(cuda, set_driver, monkeypatch):
     set_driver((13, 0))
-    monkeypatch.setattr("gpu_dtree.backends.cuda.probe._working", {})
+    monkeypatch.setattr("gpu_dtree.device.probe._working", {})
     return cuda
 
 
@@ -138,7 +140,8 @@ def test_a_tiny_job_does_not_import_cupy(tmp_path):
     (tmp_path / "cupy.py").write_text("raise SystemExit('CuPy was imported')")
     script = f"""
 import sys; sys.path.insert(0, {str(tmp_path)!r})
-from gpu_dtree.backends import driver, select_backend
+from gpu_dtree.backends import select_backend
+from gpu_dtree.device import driver
 from tests.backends.made_up_trees import np, table_of
 driver.driver_version = lambda: (13, 0)
 print(select_backend("auto", table_of(np.zeros((150, 4)))).name)

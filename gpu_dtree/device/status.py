@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpu_dtree.backends import driver
+from gpu_dtree.device import driver
 
 
 @dataclass(frozen=True)
@@ -12,18 +12,18 @@ class GpuStatus:
     """The GPU's model, if it got far enough to ask."""
     reason: str = ""
     """A sentence that says what is wrong; empty if the GPU is usable."""
-    cure: str = ""
+    hint: str = ""
     """A sentence that says how to mend it."""
     index: int = 0
     memory_bytes: int = 0
     installable: bool = False
-    """Whether installing Python packages is the whole cure."""
+    """Whether installing Python packages is the whole hint."""
 
 
 def gpu_status(index: int | None = None) -> GpuStatus:
     """Try GPU `index`, or CuPy's current one. This imports CuPy and starts CUDA if it can."""
     try:
-        from gpu_dtree.backends.cuda.probe import probe
+        from gpu_dtree.device.probe import probe
     except ImportError as error:
         absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         return driver_fault() or package_fault(
@@ -39,13 +39,13 @@ def driver_fault() -> GpuStatus | None:
         return GpuStatus(
             usable=False,
             reason="No NVIDIA driver was found.",
-            cure="If this machine has an NVIDIA GPU, install its driver, or give the container access to it.",
+            hint="If this machine has an NVIDIA GPU, install its driver, or give the container access to it.",
         )
     if version[0] < oldest:
         return GpuStatus(
             usable=False,
             reason=f"The NVIDIA driver supports only CUDA {version[0]}.{version[1]}.",
-            cure=f"Update the driver to one for CUDA {oldest} or later.",
+            hint=f"Update the driver to one for CUDA {oldest} or later.",
         )
     return None
 
@@ -53,8 +53,8 @@ def driver_fault() -> GpuStatus | None:
 def package_fault(reason: str, name: str = "") -> GpuStatus:
     """The status to report if CuPy, or something that it needs, is missing or does not suit."""
     extra = driver.suitable_extra() or f"cuda{max(driver.CUDA_MAJORS)}"
-    cure = f'Remove any other CuPy build, then run pip install ".[{extra}]" in the gpu_dtree checkout.'
-    return GpuStatus(usable=False, name=name, reason=reason, cure=cure, installable=True)
+    hint = f'Remove any other CuPy build, then run pip install ".[{extra}]" in the gpu_dtree checkout.'
+    return GpuStatus(usable=False, name=name, reason=reason, hint=hint, installable=True)
 
 
 def one_line(error: Exception) -> str:

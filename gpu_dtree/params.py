@@ -7,7 +7,7 @@ CriterionName: TypeAlias = Literal["gini", "entropy", "squared_error", "poisson"
 
 
 @dataclass(frozen=True)
-class Settings:
+class GrowthParams:
     """How each tree grows. The meanings are scikit-learn's."""
 
     criterion: CriterionName

@@ -5,7 +5,7 @@ import pytest
 from sklearn import tree as reference
 
 from gpu_dtree.data.schema import Column
-from gpu_dtree.growth.pruning import keep_cuts, prune, pruning_path
+from gpu_dtree.model.pruning import keep_splits, prune, pruning_path
 from gpu_dtree.model.tree import LEAF, Tree
 from gpu_dtree.model.validate import TreeChecker
 from tests.model.trees import chain_children, from_children, from_sklearn, random_children
@@ -114,11 +114,11 @@ def test_levels_follow_their_nodes():
     arrays |= {
         "threshold": np.where(arrays["children_left"] == LEAF, -2, np.nan),
         "missing_go_to_left": (arrays["children_left"] != LEAF).astype(np.uint8),
-        "level_node": np.repeat([0, 1, 2, 5], 2),
-        "level_code": np.arange(8),
-        "level_goes_left": np.tile(np.uint8([1, 0]), 4),
+        "category_node": np.repeat([0, 1, 2, 5], 2),
+        "category_code": np.arange(8),
+        "category_goes_left": np.tile(np.uint8([1, 0]), 4),
     }
-    kept = keep_cuts(Tree(arrays, 1, (1,)), np.arange(9) != 1)
+    kept = keep_splits(Tree(arrays, 1, (1,)), np.arange(9) != 1)
     assert kept.children_left.tolist() == [1, LEAF, 3, 5, LEAF, LEAF, LEAF]
     assert kept.missing_go_to_left.tolist() == [1, 0, 1, 1, 0, 0, 0]
     assert [side.tolist() for side in kept.levels_at(3)] == [[6], [7]]

@@ -14,8 +14,8 @@ from gpu_dtree.backends.task import Roots
 from gpu_dtree.data.table import Table, Targets
 from gpu_dtree.growth.history import CutRecords
 from gpu_dtree.growth.job import Job
-from gpu_dtree.growth.settings import Settings
 from gpu_dtree.growth.thresholds import read_conditions
+from gpu_dtree.params import GrowthParams
 
 
 class Found(NamedTuple):
@@ -39,12 +39,12 @@ class Found(NamedTuple):
 class GivenNodes:
     """Call its methods, this one too, inside the backend's session."""
 
-    def __init__(self, backend: Backend, table: Table, targets: Targets, settings: Settings) -> None:
+    def __init__(self, backend: Backend, table: Table, targets: Targets, params: GrowthParams) -> None:
         # Thresholds are looked up in the table long after the sort, so nothing here may be the caller's.
-        self._backend, self._settings, self._n_columns = backend, settings, table.n_columns
+        self._backend, self._params, self._n_columns = backend, params, table.n_columns
         self._weights = None if targets.weights is None else _private(backend, targets.weights)
         targets = Targets(_private(backend, targets.values), targets.n_classes, self._weights)
-        self._job = Job(backend, targets, settings)
+        self._job = Job(backend, targets, params)
         self.table = replace(table, values=_private(backend, table.values))
         self._columns = backend.sort(self.table, self._job.plan(reuse=True))
 
@@ -55,7 +55,7 @@ class GivenNodes:
         backend, xp, job = self._backend, self._backend.xp, self._job
         found = Found.nothing(xp, n_nodes * (self._n_columns if per_feature else 1))
         if targets is not None:
-            job = Job(backend, replace(targets, weights=self._weights), self._settings)
+            job = Job(backend, replace(targets, weights=self._weights), self._params)
         roots = (
             job.roots([None])
             if node_of_row is None
@@ -64,7 +64,7 @@ class GivenNodes:
         if not len(roots.rows):
             return found
         filled = xp.flatnonzero(roots.sizes)
-        frontier = self._columns.plant(job.task, _only(roots, filled), 2 * self._settings.min_samples_leaf)
+        frontier = self._columns.plant(job.task, _only(roots, filled), 2 * self._params.min_samples_leaf)
         if not len(frontier.open):
             return found
         node = filled.take(frontier.source)
@@ -93,12 +93,12 @@ class GivenNodes:
         found.missing_go_to_left[places] = conditions.missing_go_to_left
         if len(conditions.level_cut):
             cut = places.take(conditions.level_cut)
-            found.levels.append((cut, conditions.level_code, conditions.level_goes_left))
+            found.levels.append((cut, conditions.category_code, conditions.category_goes_left))
 
 
-def root_impurity(backend: Backend, table: Table, targets: Targets, settings: Settings) -> float:
+def root_impurity(backend: Backend, table: Table, targets: Targets, params: GrowthParams) -> float:
     """The impurity that a tree would report for its root."""
-    job = Job(backend, targets, settings)
+    job = Job(backend, targets, params)
     columns = backend.sort(table, job.plan(reuse=False))
     unopened = columns.plant(job.task, job.roots([None]), min_rows=table.n_rows + 1)
     return float(criteria.describe(unopened.newest)[1][0])

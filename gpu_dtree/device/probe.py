@@ -3,8 +3,8 @@
 import cupy as cp
 from numpy.lib import NumpyVersion
 
-from gpu_dtree.backends import driver
-from gpu_dtree.backends.status import GpuStatus, driver_fault, one_line, package_fault
+from gpu_dtree.device import driver
+from gpu_dtree.device.status import GpuStatus, driver_fault, one_line, package_fault
 
 OLDEST_CUPY = "14.2.0"
 OLDEST_CAPABILITY = (7, 5)
@@ -33,7 +33,7 @@ def _try_gpu(index: int) -> GpuStatus:
         return GpuStatus(
             usable=False,
             reason=f"There is no GPU {index}: CUDA sees {count}, numbered from 0.",
-            cure="Choose one of those, or check CUDA_VISIBLE_DEVICES.",
+            hint="Choose one of those, or check CUDA_VISIBLE_DEVICES.",
         )
     properties = cp.cuda.runtime.getDeviceProperties(index)
     name, capability = properties["name"].decode(), (properties["major"], properties["minor"])
@@ -42,7 +42,7 @@ def _try_gpu(index: int) -> GpuStatus:
             usable=False,
             name=name,
             reason="The {} has compute capability {}.{}.".format(name, *capability),
-            cure="Use a GPU of capability {}.{} (Turing) or later.".format(*OLDEST_CAPABILITY),
+            hint="Use a GPU of capability {}.{} (Turing) or later.".format(*OLDEST_CAPABILITY),
         )
     return _compiler_fault(index, name) or GpuStatus(
         usable=True, name=name, index=index, memory_bytes=properties["totalGlobalMem"]
@@ -73,5 +73,5 @@ def _start_fault(error: RuntimeError) -> GpuStatus:
     return GpuStatus(
         usable=False,
         reason=f"CUDA cannot start ({one_line(error)}).",
-        cure="Check nvidia-smi and CUDA_VISIBLE_DEVICES, and start worker processes by spawn, not fork.",
+        hint="Check nvidia-smi and CUDA_VISIBLE_DEVICES, and start worker processes by spawn, not fork.",
     )

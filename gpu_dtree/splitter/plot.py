@@ -10,7 +10,7 @@ from gpu_dtree.arrays import namespace_of, spans, to_host
 from gpu_dtree.data.schema import Column
 from gpu_dtree.explain.labels import level_label, printable, threshold_label, zone_named
 from gpu_dtree.explain.pyplot import PLAIN_TEXT, pyplot
-from gpu_dtree.growth.sweep import Side, Sweep, class_counts, sides
+from gpu_dtree.splitter.sweep import Side, Sweep, class_counts, sides
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

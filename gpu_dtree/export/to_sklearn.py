@@ -60,9 +60,9 @@ def to_sklearn(estimator: Any) -> Any:
     return converted
 
 
-def _refuse(column: Column, reason: str, cure: str) -> NoReturn:
+def _refuse(column: Column, reason: str, hint: str) -> NoReturn:
     raise ValueError(
-        f"scikit-learn {sklearn.__version__} cannot express column {column.name!r}: {reason}. {cure}."
+        f"scikit-learn {sklearn.__version__} cannot express column {column.name!r}: {reason}. {hint}."
     )
 
 
@@ -193,9 +193,9 @@ def _write_bitsets(nodes: np.ndarray, tree: Tree, column: int, their_codes: np.n
     thresholds = tree.threshold[cuts, None]
     missing_left = tree.missing_go_to_left[cuts, None] != 0
     goes_left = np.where(np.isnan(thresholds), missing_left, np.arange(len(their_codes)) <= thresholds)
-    listed = tree.feature[tree.level_node] == column
-    cut_of_level = np.searchsorted(cuts, tree.level_node[listed])
-    goes_left[cut_of_level, tree.level_code[listed]] = tree.level_goes_left[listed]
+    listed = tree.feature[tree.category_node] == column
+    cut_of_level = np.searchsorted(cuts, tree.category_node[listed])
+    goes_left[cut_of_level, tree.category_code[listed]] = tree.category_goes_left[listed]
 
     bits = np.zeros((len(cuts), _MAX_CATEGORIES + 1), bool)
     bits[:, their_codes] = goes_left

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from gpu_dtree.arrays import on_device, to_host
-from gpu_dtree.backends import adopt
+from gpu_dtree.data.foreign import adopt
 
 
 class ByDlpack:
@@ -66,7 +66,7 @@ def test_a_device_tensor_without_cupy_says_what_is_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     for name in ("transfer", "probe"):
         monkeypatch.delitem(sys.modules, f"gpu_dtree.backends.cuda.{name}", raising=False)
-    monkeypatch.setattr("gpu_dtree.backends.driver.driver_version", lambda: (12, 6))
+    monkeypatch.setattr("gpu_dtree.device.driver.driver_version", lambda: (12, 6))
     with pytest.raises(RuntimeError, match=r"on a GPU.*needs CuPy.*cuda12"):
         adopt(type("Tensor", (), {"__dlpack_device__": lambda self: (2, 0)})())
 

@@ -1,0 +1,1 @@
+"""Whether this machine has a usable GPU. Importing this package does not import CuPy."""
