@@ -3,7 +3,7 @@
 import cupy as cp
 from numpy.lib import NumpyVersion
 
-from gpu_dtree.device import driver
+from gpu_dtree.device import driver, fork
 from gpu_dtree.device.status import GpuStatus, driver_fault, one_line, package_fault
 
 OLDEST_CUPY = "14.2.0"
@@ -29,6 +29,7 @@ def probe(index: int | None) -> GpuStatus:
 
 def _try_gpu(index: int) -> GpuStatus:
     count = cp.cuda.runtime.getDeviceCount()
+    fork.note_cuda_started()
     if index >= count:
         return GpuStatus(
             usable=False,
