@@ -1,4 +1,4 @@
-"""How much impurity each cut, and each column, removes from a tree."""
+"""How much impurity each split, and each column, removes from a tree."""
 
 import numpy as np
 
@@ -20,7 +20,7 @@ def weighted_gains(tree: Tree) -> np.ndarray:
 
 def feature_importances(tree: Tree) -> np.ndarray:
     """Each column's share of the tree's total gain; all 0 if the tree gains nothing."""
-    is_cut = tree.children_left != LEAF
-    gains = np.bincount(tree.feature[is_cut], weighted_gains(tree)[is_cut], minlength=tree.n_features)
+    is_split = tree.children_left != LEAF
+    gains = np.bincount(tree.feature[is_split], weighted_gains(tree)[is_split], minlength=tree.n_features)
     total = gains.sum()
     return gains / total if total > 0 else np.zeros(tree.n_features)

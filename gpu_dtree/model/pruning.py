@@ -1,7 +1,7 @@
 """Minimal cost-complexity pruning.
 
-A tree costs its leaves' weighted impurity plus alpha for each leaf. So a cut earns its gain and
-pays alpha, and a cut that does not pay for itself survives only if cuts below it make up the loss.
+A tree costs its leaves' weighted impurity plus alpha for each leaf. So a split earns its gain and
+pays alpha, and a split that does not pay for itself survives only if splits below it make up the loss.
 """
 
 import heapq
@@ -32,8 +32,8 @@ def prune(tree: Tree, ccp_alpha: float) -> Tree:
     if ccp_alpha == 0:
         return tree
     gains = weighted_gains(tree)
-    surely = _paying_cuts(tree, gains, ccp_alpha * (1 + _ROUNDING_MARGIN))
-    possibly = _paying_cuts(tree, gains, ccp_alpha * (1 - _ROUNDING_MARGIN))
+    surely = _paying_splits(tree, gains, ccp_alpha * (1 + _ROUNDING_MARGIN))
+    possibly = _paying_splits(tree, gains, ccp_alpha * (1 - _ROUNDING_MARGIN))
     if np.array_equal(surely, possibly):
         return keep_splits(tree, surely)
     # Alpha is at a step of the path, so the path's own arithmetic must say which side it is on.
@@ -44,22 +44,22 @@ def prune(tree: Tree, ccp_alpha: float) -> Tree:
 
 def pruning_path(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
     """The rising alphas at which the tree loses a branch, and its leaves' total impurity from then on."""
-    is_cut = tree.children_left != LEAF
-    _, alphas, gains = _links(tree, weighted_gains(tree), is_cut)
-    unpruned = node_costs(tree)[~is_cut].sum()
+    is_split = tree.children_left != LEAF
+    _, alphas, gains = _links(tree, weighted_gains(tree), is_split)
+    unpruned = node_costs(tree)[~is_split].sum()
     return np.append(0.0, alphas[::-1]), np.cumsum(np.append(unpruned, gains[::-1]))
 
 
 def keep_splits(tree: Tree, marked: np.ndarray) -> Tree:
-    """A copy of `tree` in which every cut outside the mask `marked` is a leaf."""
-    is_cut = _reachable_cuts(tree, marked)
+    """A copy of `tree` in which every split outside the mask `marked` is a leaf."""
+    is_split = _reachable_splits(tree, marked)
     kept = np.zeros(tree.node_count, bool)
-    kept[0] = kept[tree.children_left[is_cut]] = kept[tree.children_right[is_cut]] = True
+    kept[0] = kept[tree.children_left[is_split]] = kept[tree.children_right[is_split]] = True
     new_id = np.cumsum(kept) - 1
-    is_leaf = ~is_cut[kept]
+    is_leaf = ~is_split[kept]
 
     arrays = {name: getattr(tree, name)[kept] for name in NODE_FIELDS}
-    arrays |= {name: getattr(tree, name)[is_cut[tree.category_node]] for name in CATEGORY_FIELDS}
+    arrays |= {name: getattr(tree, name)[is_split[tree.category_node]] for name in CATEGORY_FIELDS}
     for name in ("children_left", "children_right", "category_node"):
         arrays[name] = new_id[arrays[name]]
     for name in _LEAF_VALUES.keys() & arrays.keys():
@@ -67,46 +67,46 @@ def keep_splits(tree: Tree, marked: np.ndarray) -> Tree:
     return Tree(arrays, tree.n_features, tuple(tree.n_classes.tolist()))
 
 
-def _cuts_by_depth(tree: Tree) -> list[np.ndarray]:
+def _splits_by_depth(tree: Tree) -> list[np.ndarray]:
     return [depth.start + np.flatnonzero(tree.children_left[depth] != LEAF) for depth in tree.depths()]
 
 
-def _reachable_cuts(tree: Tree, marked: np.ndarray) -> np.ndarray:
-    """The marked cuts whose ancestors are all marked."""
+def _reachable_splits(tree: Tree, marked: np.ndarray) -> np.ndarray:
+    """The marked splits whose ancestors are all marked."""
     reachable = marked & (tree.children_left != LEAF)
-    for cuts in _cuts_by_depth(tree):
-        left = tree.children_left[cuts[~reachable[cuts]]]
+    for splits in _splits_by_depth(tree):
+        left = tree.children_left[splits[~reachable[splits]]]
         reachable[left] = reachable[left + 1] = False
     return reachable
 
 
-def _paying_cuts(tree: Tree, gains: np.ndarray, alpha: float) -> np.ndarray:
-    """A mask of the cuts that survive at `alpha`, up to rounding."""
+def _paying_splits(tree: Tree, gains: np.ndarray, alpha: float) -> np.ndarray:
+    """A mask of the splits that survive at `alpha`, up to rounding."""
     profit = np.zeros(tree.node_count)
-    for cuts in reversed(_cuts_by_depth(tree)):
-        left = tree.children_left[cuts]
-        profit[cuts] = np.maximum(gains[cuts] - alpha + profit[left] + profit[left + 1], 0)
-    return _reachable_cuts(tree, profit > 0)
+    for splits in reversed(_splits_by_depth(tree)):
+        left = tree.children_left[splits]
+        profit[splits] = np.maximum(gains[splits] - alpha + profit[left] + profit[left + 1], 0)
+    return _reachable_splits(tree, profit > 0)
 
 
-def _links(tree: Tree, gains: np.ndarray, is_cut: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _links(tree: Tree, gains: np.ndarray, is_split: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The top node, alpha and total gain of each link, strongest first.
 
-    A link is a connected group of cuts that are pruned together, at their mean gain. Groups are
+    A link is a connected group of splits that are pruned together, at their mean gain. Groups are
     taken strongest first. One whose parent is in a finished link is finished too. Any other
     cannot outlive its weaker parent, so it joins the parent's group. This takes O(n log n).
     """
-    cuts = np.flatnonzero(is_cut)
-    above_root = len(cuts)
+    splits = np.flatnonzero(is_split)
+    above_root = len(splits)
     parent_of = np.full(tree.node_count, above_root)
-    parent_of[tree.children_left[cuts]] = parent_of[tree.children_right[cuts]] = np.arange(len(cuts))
+    parent_of[tree.children_left[splits]] = parent_of[tree.children_right[splits]] = np.arange(len(splits))
 
-    parent, total, size = parent_of[cuts].tolist(), gains[cuts].tolist(), [1] * len(cuts)
-    group = list(range(len(cuts) + 1))
-    taken = [False] * len(cuts) + [True]
+    parent, total, size = parent_of[splits].tolist(), gains[splits].tolist(), [1] * len(splits)
+    group = list(range(len(splits) + 1))
+    taken = [False] * len(splits) + [True]
     grown: list[tuple[float, int]] = []
     heads = []
-    for head in _strongest_first(gains[cuts], grown):
+    for head in _strongest_first(gains[splits], grown):
         if taken[head]:
             continue
         taken[head] = True
@@ -120,11 +120,11 @@ def _links(tree: Tree, gains: np.ndarray, is_cut: np.ndarray) -> tuple[np.ndarra
             heapq.heappush(grown, (-total[above] / size[above], -above))
 
     totals = np.array(total)[heads]
-    return cuts[heads], np.minimum.accumulate(totals / np.array(size)[heads]), totals
+    return splits[heads], np.minimum.accumulate(totals / np.array(size)[heads]), totals
 
 
 def _strongest_first(gains: np.ndarray, grown: list[tuple[float, int]]) -> Iterator[int]:
-    """Merge the single cuts with the heap `grown` of (-mean gain, -head). Of equals, deeper is first."""
+    """Merge the single splits with the heap `grown` of (-mean gain, -head). Of equals, deeper is first."""
     order = np.argsort(gains, kind="stable")[::-1]
     for single in zip((-gains[order]).tolist(), (-order).tolist(), strict=True):
         while grown and grown[0] < single:
@@ -134,9 +134,9 @@ def _strongest_first(gains: np.ndarray, grown: list[tuple[float, int]]) -> Itera
         yield -heapq.heappop(grown)[1]
 
 
-def _head_of(cut: int, group: list[int]) -> int:
-    """The top cut of the group that holds `cut`. Halves the way there for the next search."""
-    while group[cut] != cut:
-        group[cut] = group[group[cut]]
-        cut = group[cut]
-    return cut
+def _head_of(split: int, group: list[int]) -> int:
+    """The top split of the group that holds `split`. Halves the way there for the next search."""
+    while group[split] != split:
+        group[split] = group[group[split]]
+        split = group[split]
+    return split

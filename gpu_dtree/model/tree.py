@@ -1,21 +1,23 @@
 """A fitted tree: flat, read-only arrays under scikit-learn's names."""
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, to_host
+from gpu_dtree.arrays import Array, on_device, to_host
 
 LEAF = -1
 """`children_left` and `children_right` of a leaf."""
 UNDEFINED = -2
 """`feature` and `threshold` of a leaf."""
 FINER_WITH_ROOM = 1
-"""`finer_than_float32` of a cut that is not between two float32 values, and whose threshold rounds to
+"""`finer_than_float32` of a split that is not between two float32 values, and whose threshold rounds to
 a float32 that neither neighbour rounds to."""
 TOO_FINE = 2
-"""`finer_than_float32` of a cut that would no longer part its neighbours if they were cast to float32."""
+"""`finer_than_float32` of a split that would no longer part its neighbours if they were cast to float32."""
 
 NODE_FIELDS = {
     "children_left": np.int64,
@@ -57,16 +59,17 @@ class Tree:
 
     Within a level, pairs of siblings need not be in the order of their parents.
 
-    A row goes left if `x <= threshold`; a missing value follows `missing_go_to_left`. A cut of
+    A row goes left if `x <= threshold`; a missing value follows `missing_go_to_left`. A split of
     "missing against the rest" has an infinite threshold. `finer_than_float32` says how the two
-    training values beside a cut fare in float32: `FINER_WITH_ROOM`, `TOO_FINE`, or else 0.
+    training values beside a split fare in float32: `FINER_WITH_ROOM`, `TOO_FINE`, or else 0.
 
-    A nominal cut has a NaN threshold. The three `level_` arrays, sorted by node and code, list
-    the levels that its node saw and the side each takes. Any other level counts as missing.
+    A nominal split has a NaN threshold. The three `category_` arrays, sorted by node and code, list
+    the categories that its node saw and the side each takes. Any other goes the way of a missing value.
 
     `saw_missing` marks the splits whose training rows had a missing value in the split's column.
 
     A multiway split is stored as binary splits on its column. `continues_split` marks all but the top one.
+    One of them may have an infinite threshold and list no category: only missing values go right.
 
     `value` has shape (nodes, outputs, most classes) and holds class shares, or has shape
     (nodes, outputs, 1) and holds means.
@@ -93,6 +96,8 @@ class Tree:
         self.arrays = dict(arrays)
         self.n_features = n_features
         self.n_classes = np.array(n_classes, np.intp)
+        if any(map(on_device, self.arrays.values())):
+            _ON_GPU.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tree, (self.host_arrays(), self.n_features, tuple(self.n_classes.tolist()))
@@ -119,17 +124,57 @@ class Tree:
 
     @property
     def max_depth(self) -> int:
-        return sum(1 for _ in self.depths()) - 1
+        """The most splits between the root and a leaf. A multiway split counts once."""
+        return int(self.node_depths().max())
+
+    def node_depths(self) -> np.ndarray:
+        """The number of splits above each node. Every part of a multiway split has the depth of its top."""
+        depths = np.zeros(self.node_count, np.int64)
+        parents, steps = self.parents(), self.continues_split == 0
+        for level in list(self.depths())[1:]:
+            depths[level] = depths[parents[level]] + steps[level]
+        return depths
+
+    def parents(self) -> np.ndarray:
+        """The node whose child each node is; -1 for the root."""
+        splits = np.flatnonzero(self.children_left != LEAF)
+        parents = np.full(self.node_count, -1)
+        parents[self.children_left[splits]] = parents[self.children_right[splits]] = splits
+        return parents
+
+    def branches(self, node: int) -> list[int]:
+        """The nodes that a split leads to, from left to right: two, or more if multiway. None for a leaf."""
+        branches, waiting = [], [] if self.children_left[node] == LEAF else [node]
+        while waiting:
+            here = waiting.pop()
+            if here == node or self.continues_split[here]:
+                waiting += [int(self.children_right[here]), int(self.children_left[here])]
+            else:
+                branches.append(here)
+        return branches
 
     def depths(self) -> Iterator[slice]:
-        """The nodes of each depth, from the root down."""
+        """The nodes of each level of binary splits, from the root down."""
         first, stop = 0, 1
         while first < stop:
             yield slice(first, stop)
             first, stop = stop, stop + 2 * int(np.count_nonzero(self.children_left[first:stop] != LEAF))
 
     def levels_at(self, node: int) -> tuple[np.ndarray, np.ndarray]:
-        """The codes that a nominal cut sends left, and those that it sends right."""
+        """The codes that a nominal split sends left, and those that it sends right."""
         span = slice(*np.searchsorted(self.category_node, [node, node + 1]))
         codes, left = self.category_code[span], self.category_goes_left[span].astype(bool)
         return codes[left], codes[~left]
+
+
+_ON_GPU: WeakSet[Tree] = WeakSet()
+
+
+def _fetch_all() -> None:
+    """A forked child cannot use its parent's GPU, so it needs every tree on the host."""
+    while _ON_GPU:
+        _ON_GPU.pop().host_arrays()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_fetch_all)

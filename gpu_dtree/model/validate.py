@@ -45,7 +45,7 @@ class TreeChecker:
         self._check_layout(arrays)
         tree = Tree(arrays, len(self.n_levels), self.n_classes or (1,) * self.value_shape[0])
         _check_numbering(tree)
-        self._check_cuts(tree)
+        self._check_splits(tree)
         self._check_levels(tree)
         _check_statistics(tree)
         if self.n_classes:
@@ -65,27 +65,27 @@ class TreeChecker:
         for name, most in _LARGEST_FLAGS.items():
             require((arrays[name] <= most).all(), f"a tree's {name} is out of range")
 
-    def _check_cuts(self, tree: Tree) -> None:
+    def _check_splits(self, tree: Tree) -> None:
         is_leaf = tree.children_left == LEAF
         blank = (tree.feature == UNDEFINED) & (tree.threshold == UNDEFINED) & (tree.finer_than_float32 == 0)
-        require(blank[is_leaf].all(), "a leaf has a cut")
+        require(blank[is_leaf].all(), "a leaf has a split")
         feature, threshold = tree.feature[~is_leaf], tree.threshold[~is_leaf]
-        require(_within(feature, tree.n_features), "a cut is on a column that does not exist")
+        require(_within(feature, tree.n_features), "a split is on a column that does not exist")
         require(
-            (np.isnan(threshold) == self.is_nominal[feature]).all(), "a cut does not suit its column's kind"
+            (np.isnan(threshold) == self.is_nominal[feature]).all(), "a split does not suit its column's kind"
         )
         ranked = self.is_ordinal[feature] & np.isfinite(threshold)
         require(
             _within(threshold[ranked], self.n_levels[feature[ranked]]),
-            "a cut lies outside its column's levels",
+            "a split lies outside its column's levels",
         )
 
     def _check_levels(self, tree: Tree) -> None:
         node, code = tree.category_node, tree.category_code
         require(_within(node, tree.node_count), "a level belongs to a node that does not exist")
         has_levels = np.bincount(node, minlength=tree.node_count) > 0
-        require((has_levels == np.isnan(tree.threshold)).all(), "levels and nominal cuts do not match")
-        require(_within(code, self.n_levels[tree.feature[node]]), "a cut names a level that does not exist")
+        require((has_levels == np.isnan(tree.threshold)).all(), "levels and nominal splits do not match")
+        require(_within(code, self.n_levels[tree.feature[node]]), "a split names a level that does not exist")
         step = np.diff(node)
         require(((step > 0) | ((step == 0) & (np.diff(code) > 0))).all(), "a tree's levels are out of order")
 
@@ -96,13 +96,13 @@ def _within(values: np.ndarray, stop: float | np.ndarray) -> bool:
 
 def _check_numbering(tree: Tree) -> None:
     """Every node but the root has one parent, in the level above. So there is no cycle."""
-    cuts = np.flatnonzero(tree.children_left != LEAF)
-    left = tree.children_left[cuts]
+    splits = np.flatnonzero(tree.children_left != LEAF)
+    left = tree.children_left[splits]
     require(_within(left, tree.node_count - 1), "a node's child does not exist")
-    require((left > cuts).all(), "a node's child does not come after it, which allows a cycle")
+    require((left > splits).all(), "a node's child does not come after it, which allows a cycle")
     right = np.where(tree.children_left == LEAF, LEAF, tree.children_left + 1)
     require((tree.children_right == right).all(), "a right child does not directly follow its sibling")
-    require(tree.node_count == 2 * len(cuts) + 1, "a tree has nodes that nothing leads to")
+    require(tree.node_count == 2 * len(splits) + 1, "a tree has nodes that nothing leads to")
     require((np.sort(left) == np.arange(1, tree.node_count, 2)).all(), "a node has two parents")
     for depth, below in pairwise(tree.depths()):
         require(tree.children_left[depth].max() < below.stop, "a tree is not numbered a level at a time")

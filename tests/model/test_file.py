@@ -45,9 +45,9 @@ def test_arrays_come_back_whatever_their_layout(path):
 
 def test_every_truncation_and_every_altered_byte_is_refused(path):
     whole = path.read_bytes()
-    cut = [whole[:size] for size in range(len(whole))]
+    split = [whole[:size] for size in range(len(whole))]
     altered = [whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :] for at in range(len(whole))]
-    for damaged in [*cut, *altered, whole + b"\0"]:
+    for damaged in [*split, *altered, whole + b"\0"]:
         path.write_bytes(damaged)
         with pytest.raises(ModelFileError, match="model"):
             read_file(path)

@@ -26,9 +26,9 @@ def subtrees(tree, node=0):
             yield a[0] + b[0], a[1] + b[1]
 
 
-def random_tree(seed, depth=5, cut_chance=0.65, ties=False):
+def random_tree(seed, depth=5, split_chance=0.65, ties=False):
     rng = np.random.default_rng(seed)
-    left = random_children(rng, depth, cut_chance)
+    left = random_children(rng, depth, split_chance)
     return from_children(left, rng.integers(0, 4, len(left)) / 10 if ties else rng.lognormal(0, 2, len(left)))
 
 
@@ -52,7 +52,7 @@ def test_pruned_tree_is_the_smallest_of_least_cost(seed, ties):
 @pytest.mark.parametrize("ties", [False, True])
 @pytest.mark.parametrize("seed", range(6))
 def test_each_step_of_the_path_happens_exactly_at_its_alpha(seed, ties):
-    tree = random_tree(seed, depth=8, cut_chance=0.75, ties=ties)
+    tree = random_tree(seed, depth=8, split_chance=0.75, ties=ties)
     alphas, impurities = pruning_path(tree)
     assert (np.diff(alphas) >= 0).all()
     for alpha in np.unique(alphas[alphas > 1e-9]):
@@ -88,7 +88,7 @@ def test_path_and_pruning_match_scikit_learn(kind):
 
 @pytest.mark.parametrize("scale", [2.0**-600, 2.0**600])
 def test_the_units_of_impurity_do_not_matter(scale):
-    tree = random_tree(3, depth=7, cut_chance=0.8)
+    tree = random_tree(3, depth=7, split_chance=0.8)
     scaled = Tree(tree.host_arrays() | {"impurity": tree.impurity * scale}, 1, (1,))
     alphas = pruning_path(tree)[0]
     np.testing.assert_array_equal(pruning_path(scaled)[0], alphas * scale)
@@ -96,7 +96,7 @@ def test_the_units_of_impurity_do_not_matter(scale):
         assert prune(scaled, alpha * scale).node_count == prune(tree, alpha).node_count
 
 
-def test_a_cut_of_no_gain_stays_at_alpha_zero_and_while_its_children_pay():
+def test_a_split_of_no_gain_stays_at_alpha_zero_and_while_its_children_pay():
     xor = from_children([1, 3, 5, LEAF, LEAF, LEAF, LEAF], [0, 3, 3, 0, 0, 0, 0])
     assert [prune(xor, alpha).node_count for alpha in (0, 1.99, 2)] == [7, 7, 1]
     useless = from_children([1, LEAF, LEAF], [0, 0, 0])

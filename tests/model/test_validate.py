@@ -11,7 +11,7 @@ SCHEMA = (Column("x"), Column("kind", "nominal", ("a", "b")), Column("size", "or
 
 @pytest.fixture
 def arrays():
-    """A two-class tree with a numeric cut at node 0, a nominal one at 1 and an ordinal one at 2."""
+    """A two-class tree with a numeric split at node 0, a nominal one at 1 and an ordinal one at 2."""
     shape = from_children([1, 5, 3, LEAF, LEAF, LEAF, LEAF], np.ones(7))
     return {name: array.copy() for name, array in shape.host_arrays().items()} | {
         "feature": np.array([0, 1, 2, -2, -2, -2, -2]),
@@ -44,7 +44,7 @@ def test_a_sound_tree_passes(arrays):
         ("feature", 0, 3, "column that does not exist"),
         ("feature", 0, -1, "column that does not exist"),
         ("feature", 0, 1, "column's kind"),
-        ("feature", 4, 0, "leaf has a cut"),
+        ("feature", 4, 0, "leaf has a split"),
         ("threshold", 0, np.nan, "column's kind"),
         ("threshold", 2, 2.0, "outside its column's levels"),
         ("missing_go_to_left", 0, 2, "out of range"),

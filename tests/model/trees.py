@@ -6,7 +6,7 @@ from gpu_dtree.model.tree import FIELDS, LEAF, UNDEFINED, Tree
 
 
 def from_children(left, gains):
-    """A regression tree on one column whose cut i has the weighted gain `gains[i]`, with pure leaves."""
+    """A regression tree on one column whose split i has the weighted gain `gains[i]`, with pure leaves."""
     left = np.asarray(left, np.int64)
     is_leaf = left == LEAF
     arrays = {
@@ -22,9 +22,9 @@ def from_children(left, gains):
     }
     rows, cost = np.ones(len(left), np.int64), np.zeros(len(left))
     for depth in reversed(list(Tree(arrays, 1, (1,)).depths())):
-        cuts = depth.start + np.flatnonzero(~is_leaf[depth])
-        rows[cuts] = rows[left[cuts]] + rows[left[cuts] + 1]
-        cost[cuts] = cost[left[cuts]] + cost[left[cuts] + 1] + np.asarray(gains)[cuts]
+        splits = depth.start + np.flatnonzero(~is_leaf[depth])
+        rows[splits] = rows[left[splits]] + rows[left[splits] + 1]
+        cost[splits] = cost[left[splits]] + cost[left[splits] + 1] + np.asarray(gains)[splits]
     arrays |= {
         "n_node_samples": rows,
         "weighted_n_node_samples": rows * 1.0,
@@ -33,15 +33,15 @@ def from_children(left, gains):
     return Tree(arrays, 1, (1,))
 
 
-def random_children(rng, depth, cut_chance):
+def random_children(rng, depth, split_chance):
     """`children_left` of a random shape, in which pairs of siblings are not in their parents' order."""
     levels, width, stop = [], 1, 1
     for level in range(depth + 1):
-        cuts = np.flatnonzero(rng.random(width) < (0 if level == depth else cut_chance if level else 1))
+        splits = np.flatnonzero(rng.random(width) < (0 if level == depth else split_chance if level else 1))
         left = np.full(width, LEAF)
-        left[rng.permutation(cuts)] = stop + 2 * np.arange(len(cuts))
+        left[rng.permutation(splits)] = stop + 2 * np.arange(len(splits))
         levels.append(left)
-        width = 2 * len(cuts)
+        width = 2 * len(splits)
         stop += width
     return np.concatenate(levels)
 
