@@ -30,10 +30,10 @@ def describe(vector: Vector, name: str) -> Column:
     return Column(name, vector.kind, tuple(levels), levels_are_labels=plain != categories)
 
 
-def encode(vector: Vector, column: Column) -> Array:
+def encode(vector: Vector, column: Column, unseen_as_missing: bool = False) -> Array:
     """The numbers that stand for `vector` in a table, as `Column` defines them."""
     if column.kind in ("ordinal", "nominal"):
-        numbers = _level_indices(vector, column)
+        numbers = _level_indices(vector, column, unseen_as_missing)
     elif column.kind in ("datetime", "duration"):
         same = vector.kind == column.kind and (vector.time_zone is None) == (column.time_zone is None)
         numbers = _with_gaps(_microseconds(vector.values), vector.masked) if same else None
@@ -121,7 +121,7 @@ def _level(category: Any) -> Category:
     return int(number) if math.isfinite(number) and number == int(number) else float(number)
 
 
-def _level_indices(vector: Vector, column: Column) -> Array | None:
+def _level_indices(vector: Vector, column: Column, unseen_as_missing: bool) -> Array | None:
     """None if the values are of another sort than the levels, so that none could match."""
     if vector.kind in ("datetime", "duration"):
         return None
@@ -135,7 +135,8 @@ def _level_indices(vector: Vector, column: Column) -> Array | None:
         return None
     index = {level: position for position, level in enumerate(column.levels)}
     dtype = np.float32 if len(index) <= _FLOAT32_WHOLE else np.float64
-    return vector.look_up([index.get(level, np.nan) for level in levels], dtype)
+    unseen = np.nan if unseen_as_missing or column.kind == "ordinal" else len(index)
+    return vector.look_up([index.get(level, unseen) for level in levels], dtype)
 
 
 def _refuse_kind(vector: Vector, column: Column) -> NoReturn:

@@ -43,7 +43,9 @@ def read_table(X: Any, categorical_features: Any = "from_dtype") -> Table:
         return source.table(vectors, tuple(columns))
 
 
-def read_table_as(X: Any, schema: Schema, *, by_name: bool = True, model: str = "the model") -> Table:
+def read_table_as(
+    X: Any, schema: Schema, *, by_name: bool = True, model: str = "the model", unseen_as_missing: bool = False
+) -> Table:
     """X at predict, encoded as `schema` says.
 
     A frame must have the schema's names; without `by_name` it may have others, but not the same ones in
@@ -63,7 +65,7 @@ def read_table_as(X: Any, schema: Schema, *, by_name: bool = True, model: str = 
             index: source.vector(index, schema[index].name, keep_text=special[index])
             for index in source.columns_to_encode(special)
         }
-        return source.table(vectors, schema)
+        return source.table(vectors, schema, unseen_as_missing)
 
 
 class _Source:
@@ -93,8 +95,10 @@ class _Source:
         vector = read_vector(values, subject)
         return vector if keep_text or not vector.categories else _spelt_numbers(vector, subject)
 
-    def table(self, vectors: dict[int, Vector], schema: Schema) -> Table:
-        encoded = {index: encode(vector, schema[index]) for index, vector in vectors.items()}
+    def table(self, vectors: dict[int, Vector], schema: Schema, unseen_as_missing: bool = False) -> Table:
+        encoded = {
+            index: encode(vector, schema[index], unseen_as_missing) for index, vector in vectors.items()
+        }
         if not encoded:
             return Table(self.cells, schema)
         if sparse.issparse(self.cells):

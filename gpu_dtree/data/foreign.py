@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from narwhals import dependencies as libraries
 
-from gpu_dtree.arrays import on_device
+from gpu_dtree.arrays import on_device, to_host
 from gpu_dtree.device.status import gpu_status
 
 # DLPack's device types.
@@ -16,6 +17,8 @@ def adopt(x: Any) -> Any:
     """A foreign GPU array as a CuPy array, a foreign host tensor as a NumPy array, all else as it is."""
     if isinstance(x, np.ndarray) or on_device(x):
         return x
+    if libraries.is_cudf_series(x):  # no array can hold its nulls, text or categories
+        return x.values if x.dtype.kind in "biuf" and not x.null_count else x
     # An Arrow array speaks DLPack too, but has nulls and types that DLPack cannot express.
     if hasattr(type(x), "__dlpack_device__") and not hasattr(type(x), "__arrow_c_array__"):
         place = x.__dlpack_device__()[0]
@@ -26,6 +29,14 @@ def adopt(x: Any) -> Any:
     elif hasattr(x, "__cuda_array_interface__"):
         return _to_cupy(x, by_dlpack=False)
     return x
+
+
+def on_host(x: Any) -> Any:
+    """Any input in a form that scikit-learn reads: a GPU array as NumPy's, and cuDF data as pandas'."""
+    x = adopt(x)
+    if libraries.is_cudf_series(x) or libraries.is_cudf_dataframe(x):
+        return x.to_pandas()
+    return to_host(x) if on_device(x) else x
 
 
 def _exportable(tensor: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpu_dtree.arrays import on_device, to_host
-from gpu_dtree.data.frames import column_labels
+from gpu_dtree.data.frames import column_labels, is_series
 
 
 def feature_names(X: Any) -> np.ndarray | None:
@@ -14,6 +14,12 @@ def feature_names(X: Any) -> np.ndarray | None:
     labels = column_labels(X) or []
     named = any(isinstance(label, str) for label in labels)
     return np.array([str(label) for label in labels], object) if named else None
+
+
+def target_names(y: Any, n_outputs: int) -> tuple[str | None, ...]:
+    """`target_names_` for y as the user gave it: each output's name, or None if it has none that is text."""
+    labels = column_labels(y) or [getattr(y, "name", None) if is_series(y) else None] * n_outputs
+    return tuple(str(label) if isinstance(label, str) and label else None for label in labels)
 
 
 def declared_nominal(categorical_features: Any, names: Sequence[str]) -> np.ndarray:

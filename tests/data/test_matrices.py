@@ -95,7 +95,7 @@ def test_ways_to_list_a_nominal_column(listed):
     table = read_table(X, listed)
     assert table.schema == (Column("x0"), Column("x1", "nominal", (0, 0.25, 30)))
     assert_array_equal(table.values[:, 1], [2, 0, nan, 0, 1])
-    assert_array_equal(read_table_as([[1, 30], [1, 29]], table.schema).values, [[1, 2], [1, nan]])
+    assert_array_equal(read_table_as([[1, 30], [1, 29]], table.schema).values, [[1, 2], [1, 3]])
     assert_array_equal(X, before)
 
 
