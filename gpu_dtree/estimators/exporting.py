@@ -1,14 +1,68 @@
 """The methods that hand a fitted model to other tools."""
 
-from typing import Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
+
+from gpu_dtree.export.fitted import Fitted
+from gpu_dtree.export.to_sklearn import to_sklearn
+
+if TYPE_CHECKING:
+    import onnx
 
 
 class ExportMixin:
-    def to_sklearn(self) -> Any:
-        """The scikit-learn estimator that predicts the same, or a ValueError if there is none."""
-        from gpu_dtree.export.to_sklearn import to_sklearn
+    """Each export gives the model's own answers, or raises a ValueError that names the column."""
 
+    def to_sql(
+        self,
+        dialect: str = "duckdb",
+        *,
+        output: int | None = None,
+        probability_of: Any = None,
+        duration_unit: str | None = None,
+    ) -> str:
+        """One SQL expression for the prediction, over columns of the same names. Needs the extra `sql`.
+
+        Args:
+            dialect: "duckdb", "sqlite" or "postgres".
+            output: The index of the output, if the model has several.
+            probability_of: A class, to get its probability instead of the predicted label.
+            duration_unit: For SQLite, which stores durations as whole numbers: their unit, such as "us".
+        """
+        _require("sqlglot", extra="sql")
+        from gpu_dtree.export.to_sql import to_sql
+
+        return to_sql(_fitted(self), dialect, output, probability_of, duration_unit)
+
+    def to_onnx(self, *, missing_text: str = "") -> "onnx.ModelProto":
+        """The model in ONNX, with the prediction as its first output. Needs the extra `onnx`.
+
+        A model fitted on an array takes one float64 matrix, "X". One fitted on a frame takes an input of
+        shape (rows, 1) for each column.
+
+        Args:
+            missing_text: What stands for a missing value in a text input, since ONNX has no null.
+        """
+        _require("onnx", extra="onnx")
+        from gpu_dtree.export.to_onnx import to_onnx
+
+        return to_onnx(_fitted(self), hasattr(self, "feature_names_in_"), missing_text)
+
+    def to_sklearn(self) -> Any:
+        """The scikit-learn estimator that predicts the same."""
         check_is_fitted(self)
         return to_sklearn(self)
+
+
+def _fitted(estimator: Any) -> Fitted:
+    check_is_fitted(estimator)
+    classes = estimator._classes() if is_classifier(estimator) else []
+    return Fitted(estimator._trees(), estimator.schema_, classes)
+
+
+def _require(module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        raise ImportError(f"This export needs {module}. Install it with: pip install 'gpu_dtree[{extra}]'")

@@ -1,0 +1,254 @@
+"""A fitted tree or forest as an ONNX model, in float64.
+
+The graph encodes the columns as `predict` does, finds each tree's leaf with one TreeEnsemble, and adds
+the leaves' values in tree order. TreeEnsemble's own sum has no fixed order, so it could break a tie
+between classes the other way, and it would need a copy of each tree for each class.
+"""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from gpu_dtree.data.schema import Column
+from gpu_dtree.export.fitted import (
+    Fitted,
+    check_categories,
+    holds_text,
+    is_categorical,
+    listed_against_missing,
+    refuse,
+    unused_name,
+)
+from gpu_dtree.model.tree import LEAF, Tree
+
+MISSING_INTEGER = -(2**63)
+"""Marks a missing value in an int64 input. It is also NumPy's NaT."""
+_OPSETS = {"": 21, "ai.onnx.ml": 5}
+_IR_VERSION = 10
+_BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
+
+
+def to_onnx(model: Fitted, by_column: bool, missing_text: str) -> onnx.ModelProto:
+    """See the estimators' method. Without `by_column`, the model takes one matrix if one type will do."""
+    graph = _Graph(unused_name("node", model.schema))
+    used = model.used_columns() or [0]
+    by_column = by_column or any(_input_type(column) != TensorProto.DOUBLE for column in model.schema)
+    inputs = _column_inputs(model) if by_column else [_tensor("X", TensorProto.DOUBLE, len(model.schema))]
+
+    def encoded(index: int) -> str:
+        column = model.schema[index]
+        values = column.name if by_column else graph.add("Gather", "X", np.array([index]), axis=1)
+        if index not in in_splits:
+            return graph.add("Cast", graph.add("Equal", values, values), to=TensorProto.DOUBLE)
+        return _encode(graph, values, column, missing_text)
+
+    in_splits = set(model.used_columns())
+    table = graph.add("Concat", *map(encoded, used), axis=1)
+    leaves = graph.add("TreeEnsemble", table, domain="ai.onnx.ml", **_ensemble(model, np.array(used)))
+    outputs = _answers(graph, model, _mean_value(graph, model, leaves))
+    taken = {each.name for each in inputs}
+    results = []
+    for name, (values, kind, shape) in outputs.items():
+        while name in taken:
+            name += "_"
+        graph.nodes.append(helper.make_node("Identity", [values], [name]))
+        results.append(_tensor(name, kind, *shape))
+    return helper.make_model(
+        helper.make_graph(graph.nodes, "gpu_dtree", inputs, results, graph.constants),
+        opset_imports=[helper.make_opsetid(*each) for each in _OPSETS.items()],
+        ir_version=_IR_VERSION,
+        producer_name="gpu_dtree",
+    )
+
+
+class _Graph:
+    """Nodes and constants, under names that start with `prefix`."""
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def add(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
+        """Add a node, with arrays as constant inputs, and return the name of its output."""
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        output = f"{self.prefix}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def _constant(self, array: np.ndarray) -> str:
+        self.constants.append(numpy_helper.from_array(array, f"{self.prefix}_constant{len(self.constants)}"))
+        return self.constants[-1].name
+
+
+def _tensor(name: str, kind: int, *shape: int) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, kind, ["rows", *shape])
+
+
+def _input_type(column: Column) -> int:
+    if holds_text(column):
+        return TensorProto.STRING
+    is_wide = any(isinstance(category, int) and abs(category) >= 2**53 for category in column.levels)
+    return TensorProto.INT64 if column.offset or is_wide else TensorProto.DOUBLE
+
+
+def _column_inputs(model: Fitted) -> list[onnx.ValueInfoProto]:
+    counts = Counter(column.name for column in model.schema)
+    for column in model.schema:
+        if not column.name or counts[column.name] > 1:
+            refuse("ONNX", column, "each input needs a name of its own", "Rename it, and fit again")
+    return [_tensor(column.name, _input_type(column), 1) for column in model.schema]
+
+
+def _encode(graph: _Graph, values: str, column: Column, missing_text: str) -> str:
+    """An input as the float64 column that the thresholds refer to."""
+    if is_categorical(column):
+        return _category_codes(graph, values, column, missing_text)
+    if not column.offset:
+        return values
+    ticks = 1 if column.kind == "numeric" else 1000
+    offset = _integers(column, [column.offset * ticks])
+    # The difference of two int64 can overflow, but then its sign is all that counts.
+    rough = graph.add("Sub", _double(graph, values), offset.astype(np.float64))
+    is_near = graph.add("Less", graph.add("Abs", rough), np.array(2.0**63 - 2**12))
+    difference = graph.add("Sub", values, offset)
+    if ticks == 1:
+        numbers = _double(graph, difference)
+    else:
+        rest = graph.add("Mod", difference, np.array(ticks))
+        whole = graph.add("Div", graph.add("Sub", difference, rest), np.array(ticks))
+        fraction = graph.add("Div", _double(graph, rest), np.array(float(ticks)))
+        numbers = graph.add("Add", _double(graph, whole), fraction)
+        rough = graph.add("Div", rough, np.array(float(ticks)))
+    numbers = graph.add("Where", is_near, numbers, rough)
+    is_missing = graph.add("Equal", values, np.array(MISSING_INTEGER))
+    return graph.add("Where", is_missing, np.array(np.nan), numbers)
+
+
+def _double(graph: _Graph, values: str) -> str:
+    return graph.add("Cast", values, to=TensorProto.DOUBLE)
+
+
+def _integers(column: Column, numbers: Any) -> np.ndarray:
+    if not all(isinstance(number, int) and abs(number) < 2**63 for number in numbers):
+        refuse("ONNX", column, "neither float64 nor int64 holds its values", "Shift them, and fit again")
+    return np.array(numbers, np.int64)
+
+
+def _category_codes(graph: _Graph, values: str, column: Column, missing_text: str) -> str:
+    check_categories("ONNX", column)
+    kind = _input_type(column)
+    if kind == TensorProto.STRING:
+        if missing_text in column.levels:
+            reason = f"{missing_text!r} marks missing text, but is also one of its categories"
+            refuse("ONNX", column, reason, "Choose another missing_text")
+        keys = np.array([*column.levels, missing_text], object)
+    elif kind == TensorProto.INT64:
+        keys = np.append(_integers(column, column.levels), MISSING_INTEGER)
+    else:
+        keys = np.array([*column.levels, np.nan], np.float64)
+    unseen = len(column.levels) if column.kind == "nominal" else np.nan
+    return graph.add(
+        "LabelEncoder",
+        values,
+        domain="ai.onnx.ml",
+        keys_tensor=numpy_helper.from_array(keys),
+        values_tensor=numpy_helper.from_array(np.append(np.arange(len(column.levels)), np.nan)),
+        default_tensor=numpy_helper.from_array(np.array([unseen], np.float64)),
+    )
+
+
+def _ensemble(model: Fitted, used: np.ndarray) -> dict[str, Any]:
+    """TreeEnsemble's attributes. Each tree is a target of its own, whose value is the leaf's number."""
+    parts, roots, n_splits, n_leaves = [], [], 0, 0
+    for target, tree in enumerate(model.trees):
+        part = _tree_arrays(tree, used, n_splits, n_leaves)
+        parts.append(part | {"leaf_targetids": np.full(tree.n_leaves, target)})
+        roots.append(n_splits)
+        n_splits, n_leaves = n_splits + len(part["nodes_modes"]), n_leaves + tree.n_leaves
+    attributes: dict[str, Any] = {"n_targets": len(model.trees), "tree_roots": roots}
+    for name in parts[0]:
+        joined = np.concatenate([part[name] for part in parts])
+        if len(joined):
+            attributes[name] = (
+                joined.tolist() if joined.dtype == np.int64 else numpy_helper.from_array(joined)
+            )
+    return attributes
+
+
+def _tree_arrays(tree: Tree, used: np.ndarray, first_split: int, first_leaf: int) -> dict[str, np.ndarray]:
+    """Splits and leaves are numbered apart. A tree that is one leaf gets a split that leads to it twice."""
+    is_leaf = tree.children_left == LEAF
+    number = np.where(is_leaf, first_leaf + is_leaf.cumsum(), first_split + (~is_leaf).cumsum()) - 1
+    splits = np.flatnonzero(~is_leaf) if tree.node_count > 1 else np.array([0])
+    threshold, missing_left = tree.threshold[splits], tree.missing_go_to_left[splits] != 0
+    # A nominal split is true for the categories that do not go the way of missing values.
+    is_nominal = np.isnan(threshold)
+    left, right = tree.children_left[splits].clip(min=0), tree.children_right[splits].clip(min=0)
+    swapped = is_nominal & missing_left
+    true, false = np.where(swapped, right, left), np.where(swapped, left, right)
+    nodes, codes = listed_against_missing(tree)
+    ends = np.searchsorted(nodes, splits[is_nominal], side="right")
+    return {
+        "nodes_featureids": np.searchsorted(used, tree.feature[splits]).astype(np.int64),
+        "nodes_modes": np.where(is_nominal, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8),
+        "nodes_splits": np.where(is_nominal, 0.0, threshold),
+        "nodes_missing_value_tracks_true": (missing_left & ~is_nominal).astype(np.int64),
+        "nodes_truenodeids": number[true],
+        "nodes_trueleafs": is_leaf[true].astype(np.int64),
+        "nodes_falsenodeids": number[false],
+        "nodes_falseleafs": is_leaf[false].astype(np.int64),
+        "membership_values": np.insert(codes.astype(np.float64), ends, np.nan),
+        "leaf_weights": np.arange(tree.n_leaves, dtype=np.float64),
+    }
+
+
+def _mean_value(graph: _Graph, model: Fitted, leaves: str) -> str:
+    """The mean of the leaves' values: (rows, outputs, classes)."""
+    leaves = graph.add("Cast", leaves, to=TensorProto.INT64)
+    total = ""
+    for index, tree in enumerate(model.trees):
+        leaf = graph.add("Gather", leaves, np.array(index), axis=1)
+        values = graph.add("Gather", tree.value[tree.children_left == LEAF], leaf)
+        total = graph.add("Add", total, values) if total else values
+    return graph.add("Div", total, np.array(float(len(model.trees))))
+
+
+def _answers(graph: _Graph, model: Fitted, means: str) -> dict[str, tuple[str, int, tuple[int, ...]]]:
+    """The outputs by name, each with its type and the shape of a row. They are shaped as `predict`'s."""
+    n_outputs = model.trees[0].n_outputs
+    shape = (n_outputs,) if n_outputs > 1 else ()
+
+    def shaped(values: str) -> str:
+        return values if shape else graph.add("Squeeze", values, np.array([1]))
+
+    if not model.classes:
+        return {"prediction": (shaped(graph.add("Squeeze", means, np.array([2]))), TensorProto.DOUBLE, shape)}
+    counts = np.array([len(labels) for labels in model.classes])
+    labels = _label_array([label for output in range(n_outputs) for label in model.labels(output)])
+    best = graph.add("Add", graph.add("ArgMax", means, axis=2, keepdims=0), counts.cumsum() - counts)
+    kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
+    answers = {"prediction": (shaped(graph.add("Gather", labels, best)), kind, shape)}
+    for output, count in enumerate(counts.tolist()):
+        shares = graph.add("Gather", means, np.array(output), axis=1)
+        shares = graph.add("Gather", shares, np.arange(count), axis=1)
+        answers[f"probabilities_{output}" if shape else "probabilities"] = (
+            shares,
+            TensorProto.DOUBLE,
+            (count,),
+        )
+    return answers
+
+
+def _label_array(labels: list[Any]) -> np.ndarray:
+    if all(isinstance(label, str) for label in labels):
+        return np.array(labels, object)
+    for array in np.array(labels), np.array(labels, object):
+        if array.dtype == object and all(isinstance(label, int) and 0 <= label < 2**64 for label in labels):
+            array = array.astype(np.uint64)
+        if array.dtype.kind in "biuf" and array.tolist() == labels:
+            return array
+    raise ValueError("ONNX has no one type for the labels of y. Make them all text, and fit again.")
