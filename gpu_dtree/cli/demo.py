@@ -7,10 +7,11 @@ from gpu_dtree import DecisionTreeClassifier
 from gpu_dtree.arrays import Array
 from gpu_dtree.cli.terminal import describe_model, print_field
 from gpu_dtree.datasets import make_data
+from gpu_dtree.device.choice import parse_device
 from gpu_dtree.device.status import gpu_status
 
 CPU_ROWS, GPU_ROWS = 100_000, 10_000_000
-GPU_BYTES_A_ROW = 1_000
+GPU_BYTES_PER_ROW = 1_000
 """Generous, so that the demo leaves half of a small card free."""
 HELD_OUT_ROWS = 50_000
 
@@ -46,11 +47,10 @@ def _choose_device(asked: str) -> tuple[str, int]:
     if asked == "cpu":
         print_field("Device", "cpu")
         return asked, CPU_ROWS
-    index = asked.removeprefix("cuda:")
-    status = gpu_status(int(index) if index.isdecimal() else None)
+    status = gpu_status(parse_device(asked)[1])
     if status.usable:
         print_field("Device", status.name)
-        return asked, min(GPU_ROWS, status.memory_bytes // GPU_BYTES_A_ROW)
+        return asked, min(GPU_ROWS, status.memory_bytes // GPU_BYTES_PER_ROW)
     if asked != "auto":
         return asked, CPU_ROWS  # the fit refuses it, with the cause
     print_field("Device", f"cpu. {status.reason} {status.hint}")

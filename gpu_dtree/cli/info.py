@@ -4,27 +4,38 @@ import platform
 from argparse import Namespace
 from importlib.metadata import distributions
 
+import gpu_dtree
 from gpu_dtree.cli.terminal import print_field
 from gpu_dtree.device.driver import driver_version
-from gpu_dtree.device.status import gpu_status
+from gpu_dtree.device.status import GpuStatus, gpu_status
+
+_PACKAGES = ("numpy", "scikit-learn", "torch", "rmm", "rmm-cu12", "rmm-cu13")
+_PACKAGE_FAMILIES = ("cupy", "nvidia-cuda-nvrtc")
+"""Every build of these is listed, because two at once is a common fault."""
 
 
 def run(options: Namespace) -> None:
-    status = gpu_status()
+    for label, text in describe_machine(gpu_status()).items():
+        print_field(label, text)
+
+
+def describe_machine(status: GpuStatus) -> dict[str, str]:
     if status.usable:
-        print_field("Device", f"cuda:{status.index}, {status.name}, {status.memory_bytes / 2**30:.1f} GiB")
+        device = {"Device": f"cuda:{status.index}, {status.name}, {status.memory_bytes / 2**30:.1f} GiB"}
     else:
-        print_field("Device", "cpu")
-        print_field("Why", status.reason)
-        print_field("Cure", status.hint)
+        device = {"Device": "cpu", "Why": status.reason, "Hint": status.hint}
     version = driver_version()
-    print_field("Driver", "CUDA {}.{}".format(*version) if version else "none")
-    print_field("Python", platform.python_version())
-    print_field("Packages", ", ".join(_packages()))
+    return device | {
+        "Driver": "CUDA {}.{}".format(*version) if version else "none",
+        "Python": f"{platform.python_version()} on {platform.system()}, {platform.machine()}",
+        "Packages": ", ".join([f"gpu_dtree {gpu_dtree.__version__}", *_packages()]),
+    }
 
 
 def _packages() -> list[str]:
-    """Every CuPy build is listed, because two at once is a common fault."""
-    wanted = ("gpu-dtree", "numpy", "scikit-learn", "cupy", "nvidia-cuda-nvrtc")
-    found = {f"{package.name} {package.version}" for package in distributions()}
-    return sorted(label for label in found if label.replace("_", "-").startswith(wanted))
+    found = {(str(each.name).lower().replace("_", "-"), each.version) for each in distributions()}
+    return sorted(
+        f"{name} {version}"
+        for name, version in found
+        if name in _PACKAGES or name.startswith(_PACKAGE_FAMILIES)
+    )

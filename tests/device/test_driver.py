@@ -1,6 +1,7 @@
 """The driver check, against a stand-in libcuda that only knows its version."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 from gpu_dtree.device import driver
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="builds a Linux shared library")
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("g++"), reason="needs g++ on Linux")
 @pytest.mark.parametrize(
     ("version", "status", "printed"),
     [(12040, 0, "cuda12"), (13000, 0, "cuda13"), (14010, 0, "cuda13"), (11080, 0, ""), (13000, 34, "")],

@@ -1,40 +1,43 @@
+import multiprocessing
 import pickle
 import subprocess
 import sys
 import warnings
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from sklearn.pipeline import make_pipeline
 
 from gpu_dtree import DecisionTreeRegressor
-from gpu_dtree.backends import select_backend, selection
-from gpu_dtree.device import driver
+from gpu_dtree.backends import select_backend
+from gpu_dtree.data.features import read_table
+from gpu_dtree.device import choice, driver
 from gpu_dtree.device.status import gpu_status
-from tests.backends.made_up_trees import table_of
 
 ROOT = Path(__file__).parents[2]
-TINY = table_of(np.zeros((150, 4)))
-LARGE = table_of(np.broadcast_to(0.0, (1_000_000, 28)))
+TINY = read_table(np.zeros((150, 4)))
+LARGE = read_table(np.broadcast_to(0.0, (1_000_000, 28)))
 
 
 @pytest.fixture
 def set_driver(monkeypatch):
-    selection._warn_once.cache_clear()
+    choice._warn_once.cache_clear()
     return lambda version: monkeypatch.setattr(driver, "driver_version", lambda: version)
 
 
 @pytest.fixture
 def no_cupy(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    for name in [name for name in sys.modules if name.startswith("gpu_dtree.backends.cuda.")]:
-        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.delitem(sys.modules, "gpu_dtree.device.probe", raising=False)
 
 
 @pytest.fixture
 def untried_gpu(cuda, set_driver, monkeypatch):
     set_driver((13, 0))
     monkeypatch.setattr("gpu_dtree.device.probe._working", {})
+    monkeypatch.setattr("gpu_dtree.device.probe._cannot_compile", {})
     return cuda
 
 
@@ -45,7 +48,7 @@ def raiser(error):
     return fail
 
 
-def assert_refused(message, warns):
+def assert_refused(message, warns=True):
     """Asking for the GPU raises, and "auto" takes the CPU with one warning or none."""
     with pytest.raises(RuntimeError, match=message):
         select_backend("cuda", TINY)
@@ -65,7 +68,7 @@ def test_a_bad_device_is_refused(device):
     ("version", "message", "warns"),
     [
         (None, "No NVIDIA driver", False),
-        ((11, 8), r"only CUDA 11\.8.*Update the driver", False),
+        ((11, 8), r"only CUDA 11\.8.*Update the driver", True),
         ((12, 4), r"CuPy is not installed.*\[cuda12\]", True),
         ((13, 1), r"CuPy is not installed.*\[cuda13\]", True),
     ],
@@ -80,12 +83,12 @@ def test_a_cupy_that_fails_to_import_keeps_its_reason(no_cupy, set_driver, monke
     monkeypatch.syspath_prepend(tmp_path)
     del sys.modules["cupy"]
     set_driver((13, 0))
-    assert_refused(r"cannot be imported \(libcudart.so.12 is absent\)", warns=True)
+    assert_refused(r"cannot be imported \(libcudart.so.12 is absent\)")
 
 
 def test_an_old_cupy(untried_gpu, monkeypatch):
     monkeypatch.setattr(untried_gpu, "__version__", "13.6.0")
-    assert_refused(r"CuPy 13\.6\.0 is older than 14\.2", warns=True)
+    assert_refused(r"CuPy 13\.6\.0 is older than 14\.2")
 
 
 def test_a_cupy_for_a_newer_driver(untried_gpu, set_driver, monkeypatch):
@@ -93,25 +96,97 @@ def test_a_cupy_for_a_newer_driver(untried_gpu, set_driver, monkeypatch):
     runtime = untried_gpu.cuda.runtime
     monkeypatch.setattr(runtime, "getDeviceCount", raiser(runtime.CUDARuntimeError(35)))
     monkeypatch.setattr(untried_gpu.cuda.driver, "get_build_version", lambda: 13000)
-    assert_refused(r"built for CUDA 13.*\[cuda12\]", warns=True)
+    assert_refused(r"built for CUDA 13.*\[cuda12\]")
 
 
-@pytest.mark.parametrize("error", [RuntimeError("no libnvrtc.so.13"), Exception("no cuda_fp16.h")])
-def test_no_compiler_or_headers(untried_gpu, monkeypatch, error):
-    monkeypatch.setattr(untried_gpu, "arange", raiser(error))
-    assert_refused(rf"NVRTC or the CUDA headers.*{error}.*\[cuda13\]", warns=True)
+def test_no_compiler(untried_gpu, monkeypatch):
+    fail = raiser(RuntimeError("no libnvrtc.so.13"))
+    monkeypatch.setattr(untried_gpu, "arange", fail)
+    monkeypatch.setattr(untried_gpu.cuda.nvrtc, "getVersion", fail)
+    assert_refused(r"cannot load NVRTC \(no libnvrtc.so.13\).*\[cuda13\]")
+
+
+def test_no_headers(untried_gpu, monkeypatch):
+    monkeypatch.setattr(untried_gpu, "arange", raiser(Exception("no cuda_fp16.h")))
+    assert_refused(r"CUDA headers are missing.*no cuda_fp16.h.*\[cuda13\]")
+
+
+@pytest.mark.parametrize(
+    ("nvrtc", "status", "message"),
+    [
+        ((13, 0), 200, r"NVRTC 13\.0, whose kernels a driver for CUDA 12\.8 cannot run.*PyTorch"),
+        ((13, 0), 46, "The GPU is busy"),
+        ((12, 4), 209, r"NVRTC 12\.4 is too old"),
+        ((12, 8), 999, "CUDA cannot start"),
+    ],
+)
+def test_kernels_that_the_driver_does_not_load(untried_gpu, set_driver, monkeypatch, nvrtc, status, message):
+    set_driver((12, 8))
+    cuda = untried_gpu.cuda
+    monkeypatch.setattr(cuda.driver, "get_build_version", lambda: 12090)
+    monkeypatch.setattr(cuda.nvrtc, "getVersion", lambda: nvrtc)
+    monkeypatch.setattr(untried_gpu, "arange", raiser(cuda.driver.CUDADriverError(status)))
+    assert_refused(message)
+
+
+@pytest.mark.parametrize(
+    ("status", "visible", "message"),
+    [
+        (100, "", "CUDA_VISIBLE_DEVICES leaves no GPU visible"),
+        (100, None, "The driver sees no GPU"),
+        (2, "0", "too little free memory"),
+        (3, None, "forked"),
+        (803, None, "different versions"),
+    ],
+)
+def test_cuda_does_not_start(untried_gpu, monkeypatch, status, visible, message):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    runtime = untried_gpu.cuda.runtime
+    with monkeypatch.context() as patch:
+        patch.setattr(runtime, "getDevice", raiser(runtime.CUDARuntimeError(status)))
+        assert_refused(message)
+
+
+@pytest.mark.parametrize("compiles", [True, False])
+def test_the_probe_compiles_once(untried_gpu, monkeypatch, compiles):
+    arange = Mock(side_effect=None if compiles else Exception("no headers"))
+    monkeypatch.setattr(untried_gpu, "arange", arange)
+    assert [gpu_status().usable for _ in range(3)] == [compiles] * 3
+    assert arange.call_count == 1
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, make_pipeline], ids=["alone", "in a pipeline"])
+def test_the_warning_points_at_the_users_line(no_cupy, set_driver, wrap):
+    set_driver((13, 0))
+    X = np.random.default_rng(0).random((5000, 28))
+    with pytest.warns(RuntimeWarning, match="CuPy is not installed") as seen:
+        wrap(DecisionTreeRegressor(max_depth=1)).fit(X, X[:, 0])
+    assert [warning.filename for warning in seen] == [__file__]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_cannot_use_the_gpu_and_its_parent_still_can(untried_gpu):
+    assert gpu_status().usable
+    child = multiprocessing.get_context("fork").Process(target=assert_refused, args=["was forked after CUDA"])
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+    assert select_backend("auto", LARGE).name == "cuda:0"
 
 
 def test_a_gpu_before_turing(untried_gpu, monkeypatch):
     properties = {"name": b"Tesla V100", "major": 7, "minor": 0}
     monkeypatch.setattr(untried_gpu.cuda.runtime, "getDeviceProperties", lambda index: properties)
-    assert_refused(r"Tesla V100 has compute capability 7\.0", warns=False)
+    assert_refused(r"Tesla V100 has compute capability 7\.0")
 
 
 def test_a_gpu_that_was_busy_is_tried_again(untried_gpu, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(untried_gpu, "arange", raiser(untried_gpu.cuda.runtime.CUDARuntimeError(46)))
-        assert_refused("CUDA cannot start", warns=False)
+        assert_refused("The GPU is busy")
     assert gpu_status().usable
 
 
@@ -130,7 +205,7 @@ def test_auto_weighs_the_job(untried_gpu):
 
 
 def test_a_named_device_is_obeyed_and_device_input_stays(cuda):
-    on_gpu = table_of(cuda.zeros((2, 2)))
+    on_gpu = read_table(cuda.zeros((2, 2)))
     assert select_backend("auto", on_gpu).name == "cuda:0"
     assert select_backend("cpu", on_gpu).name == select_backend("cpu", LARGE).name == "cpu"
     assert select_backend("cuda", TINY).name == select_backend("cuda:0", TINY).name == "cuda:0"
@@ -142,9 +217,10 @@ def test_a_tiny_job_does_not_import_cupy(tmp_path):
 import sys; sys.path.insert(0, {str(tmp_path)!r})
 from gpu_dtree.backends import select_backend
 from gpu_dtree.device import driver
-from tests.backends.made_up_trees import np, table_of
+import numpy as np
+from gpu_dtree.data.features import read_table
 driver.driver_version = lambda: (13, 0)
-print(select_backend("auto", table_of(np.zeros((150, 4)))).name)
+print(select_backend("auto", read_table(np.zeros((150, 4)))).name)
 """
     output = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
     assert output.strip() == "cpu"
