@@ -49,17 +49,23 @@ class ExportMixin:
         _require("onnx", extra="onnx")
         from gpu_dtree.export.to_onnx import to_onnx
 
-        return to_onnx(_fitted(self), hasattr(self, "feature_names_in_"), missing_text)
+        model = _fitted(self)
+        had_labels = any(column.name != f"x{index}" for index, column in enumerate(model.schema))
+        return to_onnx(model, had_labels or hasattr(self, "feature_names_in_"), missing_text)
 
     def to_sklearn(self) -> Any:
-        """The scikit-learn estimator that predicts the same."""
-        check_is_fitted(self)
-        return to_sklearn(self)
+        """The scikit-learn estimator that predicts the same, in a Pipeline if it needs more than numbers.
+
+        For SHAP values no export is needed: see `shap_values`.
+        """
+        return to_sklearn(self, _fitted(self))
 
 
 def _fitted(estimator: Any) -> Fitted:
     check_is_fitted(estimator)
     classes = estimator._classes() if is_classifier(estimator) else []
+    if len(classes) > 1:
+        classes = [labels.astype(estimator._label_dtype()) for labels in classes]
     return Fitted(estimator._trees(), estimator.schema_, classes)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from gpu_dtree.data.matching import Category
 from gpu_dtree.data.schema import Column, Schema
 from gpu_dtree.model.tree import LEAF, Tree
 
@@ -43,6 +44,26 @@ def is_categorical(column: Column) -> bool:
 
 def holds_text(column: Column) -> bool:
     return any(isinstance(category, str) for category in column.levels)
+
+
+def has_wide_integers(column: Column) -> bool:
+    """Whether float64 could merge some of the column's categories."""
+    return any(isinstance(category, int) and abs(category) >= 2**53 for category in column.levels)
+
+
+def spellings(column: Column, code: int) -> list[Category]:
+    """The values that `predict` takes for a category. A fraction also matches in the other float type."""
+    category = column.levels[code]
+    if not isinstance(category, float):
+        return [category]
+    narrow = np.float32(category)
+    others = {float(narrow), float(str(narrow))} - {category}
+    return [category, *sorted(each for each in others if column.category_index.find(each) == code)]
+
+
+def all_spellings(column: Column) -> dict[Category, int]:
+    """The code of each value that `predict` takes for a category."""
+    return {each: code for code in range(len(column.levels)) for each in spellings(column, code)}
 
 
 def check_categories(tool: str, column: Column) -> None:

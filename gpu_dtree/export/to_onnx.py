@@ -15,7 +15,9 @@ from onnx import TensorProto, helper, numpy_helper
 from gpu_dtree.data.schema import Column
 from gpu_dtree.export.fitted import (
     Fitted,
+    all_spellings,
     check_categories,
+    has_wide_integers,
     holds_text,
     is_categorical,
     listed_against_missing,
@@ -34,19 +36,16 @@ _BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
 def to_onnx(model: Fitted, by_column: bool, missing_text: str) -> onnx.ModelProto:
     """See the estimators' method. Without `by_column`, the model takes one matrix if one type will do."""
     graph = _Graph(unused_name("node", model.schema))
-    used = model.used_columns() or [0]
-    by_column = by_column or any(_input_type(column) != TensorProto.DOUBLE for column in model.schema)
+    used = model.used_columns()
+    by_column = by_column or any(map(_needs_own_type, model.schema))
     inputs = _column_inputs(model) if by_column else [_tensor("X", TensorProto.DOUBLE, len(model.schema))]
 
-    def encoded(index: int) -> str:
-        column = model.schema[index]
-        values = column.name if by_column else graph.add("Gather", "X", np.array([index]), axis=1)
-        if index not in in_splits:
-            return graph.add("Cast", graph.add("Equal", values, values), to=TensorProto.DOUBLE)
-        return _encode(graph, values, column, missing_text)
+    def read(index: int) -> str:
+        return model.schema[index].name if by_column else graph.add("Gather", "X", np.array([index]), axis=1)
 
-    in_splits = set(model.used_columns())
-    table = graph.add("Concat", *map(encoded, used), axis=1)
+    encoded = [_encode(graph, read(index), model.schema[index], missing_text) for index in used]
+    # A model with no splits still needs to know how many rows there are.
+    table = graph.add("Concat", *encoded or [_double(graph, graph.add("Equal", read(0), read(0)))], axis=1)
     leaves = graph.add("TreeEnsemble", table, domain="ai.onnx.ml", **_ensemble(model, np.array(used)))
     outputs = _answers(graph, model, _mean_value(graph, model, leaves))
     taken = {each.name for each in inputs}
@@ -88,11 +87,15 @@ def _tensor(name: str, kind: int, *shape: int) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, kind, ["rows", *shape])
 
 
+def _needs_own_type(column: Column) -> bool:
+    return bool(column.offset) or holds_text(column) or has_wide_integers(column)
+
+
 def _input_type(column: Column) -> int:
-    if holds_text(column):
+    """A saved model forgets the categories of a column that no split uses. They are most often text."""
+    if holds_text(column) or (is_categorical(column) and not column.levels):
         return TensorProto.STRING
-    is_wide = any(isinstance(category, int) and abs(category) >= 2**53 for category in column.levels)
-    return TensorProto.INT64 if column.offset or is_wide else TensorProto.DOUBLE
+    return TensorProto.INT64 if _needs_own_type(column) else TensorProto.DOUBLE
 
 
 def _column_inputs(model: Fitted) -> list[onnx.ValueInfoProto]:
@@ -111,7 +114,7 @@ def _encode(graph: _Graph, values: str, column: Column, missing_text: str) -> st
         return values
     ticks = 1 if column.kind == "numeric" else 1000
     offset = _integers(column, [column.offset * ticks])
-    # The difference of two int64 can overflow, but then its sign is all that counts.
+    # The difference of two int64 can overflow. So far from the offset, float64's own will do.
     rough = graph.add("Sub", _double(graph, values), offset.astype(np.float64))
     is_near = graph.add("Less", graph.add("Abs", rough), np.array(2.0**63 - 2**12))
     difference = graph.add("Sub", values, offset)
@@ -140,23 +143,23 @@ def _integers(column: Column, numbers: Any) -> np.ndarray:
 
 def _category_codes(graph: _Graph, values: str, column: Column, missing_text: str) -> str:
     check_categories("ONNX", column)
-    kind = _input_type(column)
+    kind, codes = _input_type(column), all_spellings(column)
     if kind == TensorProto.STRING:
-        if missing_text in column.levels:
+        if missing_text in codes:
             reason = f"{missing_text!r} marks missing text, but is also one of its categories"
             refuse("ONNX", column, reason, "Choose another missing_text")
-        keys = np.array([*column.levels, missing_text], object)
+        keys = np.array([*codes, missing_text], object)
     elif kind == TensorProto.INT64:
-        keys = np.append(_integers(column, column.levels), MISSING_INTEGER)
+        keys = np.append(_integers(column, list(codes)), MISSING_INTEGER)
     else:
-        keys = np.array([*column.levels, np.nan], np.float64)
+        keys = np.array([*codes, np.nan], np.float64)
     unseen = len(column.levels) if column.kind == "nominal" else np.nan
     return graph.add(
         "LabelEncoder",
         values,
         domain="ai.onnx.ml",
         keys_tensor=numpy_helper.from_array(keys),
-        values_tensor=numpy_helper.from_array(np.append(np.arange(len(column.levels)), np.nan)),
+        values_tensor=numpy_helper.from_array(np.array([*codes.values(), np.nan])),
         default_tensor=numpy_helper.from_array(np.array([unseen], np.float64)),
     )
 
