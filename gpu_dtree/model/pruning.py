@@ -2,6 +2,7 @@
 
 A tree costs its leaves' weighted impurity plus alpha for each leaf. So a split earns its gain and
 pays alpha, and a split that does not pay for itself survives only if splits below it make up the loss.
+A multiway split pays for each of its binary parts, and they stay or go together.
 """
 
 import heapq
@@ -50,6 +51,18 @@ def pruning_path(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
     return np.append(0.0, alphas[::-1]), np.cumsum(np.append(unpruned, gains[::-1]))
 
 
+def collapse_alphas(tree: Tree) -> np.ndarray:
+    """For each node, the alpha from which pruning has removed its split; 0 at a leaf."""
+    is_split = tree.children_left != LEAF
+    heads, link_alphas, _ = _links(tree, weighted_gains(tree), is_split)
+    alphas = np.where(is_split, np.inf, 0.0)
+    alphas[heads] = link_alphas
+    parents = tree.parents()
+    for level in list(tree.depths())[1:]:
+        alphas[level] = np.minimum(alphas[level], alphas[parents[level]])
+    return alphas
+
+
 def keep_splits(tree: Tree, marked: np.ndarray) -> Tree:
     """A copy of `tree` in which every split outside the mask `marked` is a leaf."""
     is_split = _reachable_splits(tree, marked)
@@ -85,8 +98,17 @@ def _paying_splits(tree: Tree, gains: np.ndarray, alpha: float) -> np.ndarray:
     profit = np.zeros(tree.node_count)
     for splits in reversed(_splits_by_depth(tree)):
         left = tree.children_left[splits]
-        profit[splits] = np.maximum(gains[splits] - alpha + profit[left] + profit[left + 1], 0)
-    return _reachable_splits(tree, profit > 0)
+        earned = gains[splits] - alpha + profit[left] + profit[left + 1]
+        profit[splits] = np.where(tree.continues_split[splits], earned, np.maximum(earned, 0))
+    return _reachable_splits(tree, (profit > 0) | (tree.continues_split == 1))
+
+
+def _split_tops(tree: Tree) -> np.ndarray:
+    """Each node itself or, for a part of a multiway split, that split's top node."""
+    tops = np.where(tree.continues_split, tree.parents(), np.arange(tree.node_count))
+    while tree.continues_split[tops].any():
+        tops = tops[tops]
+    return tops
 
 
 def _links(tree: Tree, gains: np.ndarray, is_split: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -96,17 +118,19 @@ def _links(tree: Tree, gains: np.ndarray, is_split: np.ndarray) -> tuple[np.ndar
     taken strongest first. One whose parent is in a finished link is finished too. Any other
     cannot outlive its weaker parent, so it joins the parent's group. This takes O(n log n).
     """
-    splits = np.flatnonzero(is_split)
+    splits = np.flatnonzero(is_split & (tree.continues_split == 0))
+    split_of = np.searchsorted(splits, _split_tops(tree))
+    split_gains = np.bincount(split_of[is_split], gains[is_split], len(splits))
+    sizes = np.bincount(split_of[is_split], minlength=len(splits))
     above_root = len(splits)
-    parent_of = np.full(tree.node_count, above_root)
-    parent_of[tree.children_left[splits]] = parent_of[tree.children_right[splits]] = np.arange(len(splits))
 
-    parent, total, size = parent_of[splits].tolist(), gains[splits].tolist(), [1] * len(splits)
+    parent = np.append(split_of, above_root)[tree.parents()[splits]].tolist()
+    total, size = split_gains.tolist(), sizes.tolist()
     group = list(range(len(splits) + 1))
     taken = [False] * len(splits) + [True]
     grown: list[tuple[float, int]] = []
     heads = []
-    for head in _strongest_first(gains[splits], grown):
+    for head in _strongest_first(split_gains / sizes, grown):
         if taken[head]:
             continue
         taken[head] = True

@@ -12,7 +12,13 @@ from gpu_dtree.model.file import require
 from gpu_dtree.model.tree import CATEGORY_FIELDS, FIELDS, LEAF, TOO_FINE, UNDEFINED, Tree
 
 _LARGEST_MEAN = 1e151
-_LARGEST_FLAGS = {"missing_go_to_left": 1, "category_goes_left": 1, "finer_than_float32": TOO_FINE}
+_LARGEST_FLAGS = {
+    "missing_go_to_left": 1,
+    "category_goes_left": 1,
+    "saw_missing": 1,
+    "continues_split": 1,
+    "finer_than_float32": TOO_FINE,
+}
 
 
 def check_column(column: Column) -> None:
@@ -20,14 +26,16 @@ def check_column(column: Column) -> None:
     require(column.kind in get_args(ColumnKind), "a column is of an unknown kind")
     require(isinstance(column.time_zone, str | None), "a time zone is not text")
     require(isinstance(column.levels_are_labels, bool), "a column's flag is not a boolean")
+    require(type(column.offset) is int, "a column's offset is not a whole number")
     levels = column.levels
-    require(isinstance(levels, tuple), "a column's levels are not a list")
-    require(not levels or column.kind in ("ordinal", "nominal"), f"a {column.kind} column has levels")
+    require(isinstance(levels, tuple), "a column's categories are not a list")
+    require(not levels or column.kind in ("ordinal", "nominal"), f"a {column.kind} column has categories")
     require(
-        all(isinstance(level, str | int | float) for level in levels), "a level is neither text nor a number"
+        all(isinstance(level, str | int | float) for level in levels),
+        "a category is neither text nor a number",
     )
-    require(not any(isinstance(level, float) and math.isnan(level) for level in levels), "a level is NaN")
-    require(len(set(levels)) == len(levels), "a column has the same level twice")
+    require(not any(isinstance(level, float) and math.isnan(level) for level in levels), "a category is NaN")
+    require(len(set(levels)) == len(levels), "a column has the same category twice")
 
 
 class TreeChecker:
@@ -37,16 +45,16 @@ class TreeChecker:
         """`n_classes` has each output's number of classes, and is None for regression."""
         self.n_classes = n_classes
         self.value_shape = n_outputs, max(n_classes or [1])
-        self.n_levels = np.array([len(column.levels) for column in schema])
+        self.n_categories = np.array([len(column.levels) for column in schema])
         self.is_nominal = np.array([column.kind == "nominal" for column in schema])
         self.is_ordinal = np.array([column.kind == "ordinal" for column in schema])
 
     def tree(self, arrays: Mapping[str, np.ndarray]) -> Tree:
         self._check_layout(arrays)
-        tree = Tree(arrays, len(self.n_levels), self.n_classes or (1,) * self.value_shape[0])
+        tree = Tree(arrays, len(self.n_categories), self.n_classes or (1,) * self.value_shape[0])
         _check_numbering(tree)
         self._check_splits(tree)
-        self._check_levels(tree)
+        self._check_categories(tree)
         _check_statistics(tree)
         if self.n_classes:
             _check_shares(tree)
@@ -71,23 +79,36 @@ class TreeChecker:
         require(blank[is_leaf].all(), "a leaf has a split")
         feature, threshold = tree.feature[~is_leaf], tree.threshold[~is_leaf]
         require(_within(feature, tree.n_features), "a split is on a column that does not exist")
+        parts_missing = np.isposinf(threshold) & (tree.missing_go_to_left[~is_leaf] == 0)
+        suits = (np.isnan(threshold) == self.is_nominal[feature]) | parts_missing
+        require(suits.all(), "a split does not suit its column's kind")
+        parts = np.flatnonzero(tree.continues_split)
+        same_column = tree.feature[parts] == tree.feature[tree.parents()[parts]]
         require(
-            (np.isnan(threshold) == self.is_nominal[feature]).all(), "a split does not suit its column's kind"
+            not tree.continues_split[0] and same_column.all() and self.is_nominal[tree.feature[parts]].all(),
+            "a multiway split is not on one nominal column",
         )
         ranked = self.is_ordinal[feature] & np.isfinite(threshold)
         require(
-            _within(threshold[ranked], self.n_levels[feature[ranked]]),
-            "a split lies outside its column's levels",
+            _within(threshold[ranked], self.n_categories[feature[ranked]]),
+            "a split lies outside its column's categories",
         )
 
-    def _check_levels(self, tree: Tree) -> None:
+    def _check_categories(self, tree: Tree) -> None:
         node, code = tree.category_node, tree.category_code
-        require(_within(node, tree.node_count), "a level belongs to a node that does not exist")
-        has_levels = np.bincount(node, minlength=tree.node_count) > 0
-        require((has_levels == np.isnan(tree.threshold)).all(), "levels and nominal splits do not match")
-        require(_within(code, self.n_levels[tree.feature[node]]), "a split names a level that does not exist")
+        require(_within(node, tree.node_count), "a category belongs to a node that does not exist")
+        has_categories = np.bincount(node, minlength=tree.node_count) > 0
+        require(
+            (has_categories == np.isnan(tree.threshold)).all(), "categories and nominal splits do not match"
+        )
+        require(
+            _within(code, self.n_categories[tree.feature[node]]),
+            "a split names a category that does not exist",
+        )
         step = np.diff(node)
-        require(((step > 0) | ((step == 0) & (np.diff(code) > 0))).all(), "a tree's levels are out of order")
+        require(
+            ((step > 0) | ((step == 0) & (np.diff(code) > 0))).all(), "a tree's categories are out of order"
+        )
 
 
 def _within(values: np.ndarray, stop: float | np.ndarray) -> bool:

@@ -5,7 +5,7 @@ import pytest
 from sklearn import tree as reference
 
 from gpu_dtree.data.schema import Column
-from gpu_dtree.model.pruning import keep_splits, prune, pruning_path
+from gpu_dtree.model.pruning import collapse_alphas, keep_splits, prune, pruning_path
 from gpu_dtree.model.tree import LEAF, Tree
 from gpu_dtree.model.validate import TreeChecker
 from tests.model.trees import chain_children, from_children, from_sklearn, random_children
@@ -20,7 +20,8 @@ def leaf_impurity(tree):
 def subtrees(tree, node=0):
     """The (leaf impurity, leaf count) of every pruning of the branch at `node`."""
     weights = tree.weighted_n_node_samples
-    yield weights[node] * tree.impurity[node] / weights[0], 1
+    if not tree.continues_split[node]:
+        yield weights[node] * tree.impurity[node] / weights[0], 1
     if (left := tree.children_left[node]) != LEAF:
         for a, b in itertools.product(subtrees(tree, left), subtrees(tree, left + 1)):
             yield a[0] + b[0], a[1] + b[1]
@@ -30,6 +31,23 @@ def random_tree(seed, depth=5, split_chance=0.65, ties=False):
     rng = np.random.default_rng(seed)
     left = random_children(rng, depth, split_chance)
     return from_children(left, rng.integers(0, 4, len(left)) / 10 if ties else rng.lognormal(0, 2, len(left)))
+
+
+@pytest.mark.parametrize("ties", [False, True])
+@pytest.mark.parametrize("seed", range(12))
+def test_a_multiway_split_is_pruned_as_one(seed, ties):
+    tree = random_tree(seed, ties=ties)
+    continues = (np.random.default_rng(seed).random(tree.node_count) < 0.5) & (tree.children_left != LEAF)
+    continues[0] = False
+    tree = Tree(tree.host_arrays() | {"continues_split": continues.astype(np.uint8)}, 1, (1,))
+    impurity, leaves = np.array(list(subtrees(tree))).T
+    steps, collapse = pruning_path(tree)[0], collapse_alphas(tree)
+    for alpha in np.random.default_rng(seed).lognormal(-1, 2, 8):
+        assert prune(tree, alpha).n_leaves == leaves[np.argmin(impurity + alpha * leaves)]
+    for alpha in steps[steps > 1e-9]:
+        n_leaves = prune(tree, alpha).n_leaves
+        assert n_leaves == leaves[np.argmin(impurity + alpha * (1 + 1e-7) * leaves)]
+        assert n_leaves == 1 + (collapse > alpha).sum()
 
 
 def assert_well_formed(tree, kind="numeric", levels=()):

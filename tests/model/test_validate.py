@@ -27,6 +27,13 @@ def check(arrays):
     return TreeChecker(SCHEMA, 1, (2,)).tree(arrays)
 
 
+def test_a_multiway_split_may_part_the_missing_values_from_all_categories(arrays):
+    arrays["feature"][0] = arrays["continues_split"][1] = 1
+    tree = check(arrays)
+    assert (tree.branches(0), tree.branches(2), tree.branches(3)) == ([5, 6, 2], [3, 4], [])
+    assert tree.node_depths().tolist() == [0, 0, 1, 2, 2, 1, 1]
+
+
 def test_a_sound_tree_passes(arrays):
     assert check(arrays).max_depth == 2
 
@@ -43,14 +50,18 @@ def test_a_sound_tree_passes(arrays):
         ("children_right", 4, 5, "right child"),
         ("feature", 0, 3, "column that does not exist"),
         ("feature", 0, -1, "column that does not exist"),
-        ("feature", 0, 1, "column's kind"),
+        ("feature", 2, 1, "column's kind"),
+        ("continues_split", 0, 1, "multiway"),
+        ("continues_split", 1, 1, "multiway"),
+        ("continues_split", 3, 1, "multiway"),
+        ("saw_missing", 0, 2, "out of range"),
         ("feature", 4, 0, "leaf has a split"),
         ("threshold", 0, np.nan, "column's kind"),
-        ("threshold", 2, 2.0, "outside its column's levels"),
+        ("threshold", 2, 2.0, "outside its column's categories"),
         ("missing_go_to_left", 0, 2, "out of range"),
         ("category_node", 1, 7, "node that does not exist"),
         ("category_node", 1, 2, "do not match"),
-        ("category_code", 1, 2, "level that does not exist"),
+        ("category_code", 1, 2, "category that does not exist"),
         ("category_code", 1, 0, "out of order"),
         ("value", 3, np.nan, "not finite"),
         ("value", 3, [2, -1], "negative"),
@@ -110,5 +121,5 @@ def test_padding_between_outputs_holds_no_share(arrays):
     ],
 )
 def test_a_malformed_column_is_refused(column):
-    with pytest.raises(ValueError, match=r"column|level|zone"):
+    with pytest.raises(ValueError, match=r"column|category|zone"):
         check_column(column)
