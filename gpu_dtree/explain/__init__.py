@@ -1,1 +1,1 @@
-"""Fitted trees as text, as pictures and as scikit-learn estimators."""
+"""Fitted trees as text, pictures and frames, and their Shapley values."""

@@ -1,16 +1,16 @@
-"""The words for names, column values and cuts, shared by the text and the plots."""
+"""The words for names, values and conditions, shared by the text, the frames and the plots."""
 
 import math
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import MAX_PREC, Context, Decimal
 from zoneinfo import ZoneInfo
-
-import numpy as np
 
 from gpu_dtree.data.schema import Column
 from gpu_dtree.model.tree import Tree
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EXACT = Context(prec=MAX_PREC)
 
 
 def printable(name: object) -> str:
@@ -21,42 +21,73 @@ def printable(name: object) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def level_label(level: object) -> str:
-    """A level or class, quoted if it could be misread in a list."""
-    text = str(level)
-    plain = text and text == text.strip() and not set(text) & set(",{}'\"")
-    return printable(text if plain else repr(text))
+def category_label(category: object) -> str:
+    """A category or class, quoted if it could be misread in a list or a condition."""
+    text = str(category)
+    misleads = set(text) & set(",{}'\"") or " and " in text or text.endswith(" or missing")
+    return printable(text if text and text == text.strip() and not misleads else repr(text))
 
 
-def threshold_label(column: Column, threshold: float, digits: int | None = None) -> str:
-    """A finite threshold in the column's own terms. It routes exactly, unless `digits` rounds a number."""
+def rounded(number: float, digits: int) -> float:
+    """`number` to so many significant digits, unless that would pass the largest float."""
+    result = float(f"{number:.{digits}g}")
+    return result if math.isfinite(result) else number
+
+
+def number_label(number: float) -> str:
+    """The shortest text that reads back as `number`."""
+    return repr(float(number)).removesuffix(".0")
+
+
+def threshold_label(column: Column, threshold: float) -> str:
+    """A finite threshold in the column's own terms, with its offset added exactly."""
     if column.kind == "ordinal":
-        return level_label(column.levels[math.floor(threshold)])
-    if column.kind in ("datetime", "duration"):
-        try:
-            if column.kind == "duration":
-                return _duration_label(threshold)
-            return _date_label(threshold, column.time_zone)
-        except OverflowError:  # Python's calendar ends with the year 9999
-            return f"{threshold!r} microseconds" + " after 1970" * (column.kind == "datetime")
-    if digits is not None:
-        threshold = float(f"{threshold:.{digits}g}")
-    return repr(float(threshold)).removesuffix(".0")
+        return category_label(column.levels[math.floor(threshold)])
+    is_time = column.kind in ("datetime", "duration")
+    if not is_time and not column.offset:
+        return number_label(threshold)
+    has_few_decimals = abs(threshold) >= 2**43  # the shortest text would round them, or even the units
+    number = Decimal(threshold if has_few_decimals else number_label(threshold))
+    exact = _EXACT.add(number, Decimal(column.offset))
+    if not is_time:
+        return f"{exact:f}"
+    try:
+        return _duration_label(exact) if column.kind == "duration" else _date_label(exact, column.time_zone)
+    except OverflowError:  # Python's calendar ends with the year 9999
+        return f"{exact:f} microseconds" + " after 1970" * (column.kind == "datetime")
+
+
+def listed(labels: Sequence[str], total: int) -> str:
+    """`labels`, which are the first of `total`."""
+    more = f", ... {total - len(labels):,} more" if total > len(labels) else ""
+    return ", ".join(labels) + more
+
+
+def category_test(labels: Sequence[str], total: int) -> str:
+    """The test for being one of `total` categories, whose first ones have these `labels`."""
+    return f"= {labels[0]}" if total == 1 else f"in {{{listed(labels, total)}}}"
 
 
 def branch_labels(
-    tree: Tree, node: int, column: Column, max_levels: int | None, digits: int | None
+    tree: Tree, node: int, column: Column, max_levels: int | None, digits: int | None = None
 ) -> tuple[str, str]:
-    """What the column must satisfy for a row to go left, and to go right, at the cut `node`."""
+    """What sends a row left, and right, at one binary split. One of them names missing values."""
     threshold = float(tree.threshold[node])
     if math.isnan(threshold):
-        tests = [_among(column.levels, codes, max_levels) for codes in tree.levels_at(node)]
+        tests = [
+            category_test([category_label(column.levels[code]) for code in codes[:max_levels]], len(codes))
+            if len(codes)
+            else ""
+            for codes in tree.levels_at(node)
+        ]
     elif math.isinf(threshold):
         tests = ["is not missing", ""] if threshold > 0 else ["", "is not missing"]
     elif column.kind == "boolean" and 0 <= threshold < 1:
         tests = ["is False", "is True"]
     else:
-        label = threshold_label(column, threshold, digits)
+        if digits is not None and column.kind == "numeric":
+            threshold = rounded(threshold, digits)
+        label = threshold_label(column, threshold)
         tests = [f"<= {label}", f"> {label}"]
 
     side = 0 if tree.missing_go_to_left[node] else 1
@@ -65,32 +96,23 @@ def branch_labels(
     return tests[0], tests[1]
 
 
-def _among(levels: Sequence[object], codes: np.ndarray, max_levels: int | None) -> str:
-    names = [level_label(levels[code]) for code in codes[:max_levels]]
-    if len(names) < len(codes):
-        names.append(f"... {len(codes) - len(names):,} more")
-    return f"in {{{', '.join(names)}}}" if names else ""
-
-
-def _date_label(microseconds: float, time_zone: str | None) -> str:
-    whole = math.floor(microseconds)
-    finer = _finer_digits(microseconds - whole)
+def _date_label(microseconds: Decimal, time_zone: str | None) -> str:
+    whole, finer = _whole_and_decimals(microseconds)
     moment = (_EPOCH + timedelta(microseconds=whole)).astimezone(zone_named(time_zone))
     label = moment.replace(tzinfo=None).isoformat(" ", "microseconds" if finer else "auto") + finer
     return f"{label} {moment:%z}" if time_zone else label.removesuffix(" 00:00:00")
 
 
-def _duration_label(microseconds: float) -> str:
-    whole = math.floor(abs(microseconds))
-    finer = _finer_digits(abs(microseconds) - whole)
+def _duration_label(microseconds: Decimal) -> str:
+    whole, finer = _whole_and_decimals(microseconds.copy_abs())
     span = timedelta(microseconds=whole)
     label = f"{span}{'.000000' if finer and not span.microseconds else ''}{finer}"
     return f"-({label})" if microseconds < 0 else label
 
 
-def _finer_digits(fraction: float) -> str:
-    """The decimals of a part of a microsecond."""
-    return np.format_float_positional(fraction).partition(".")[2]
+def _whole_and_decimals(number: Decimal) -> tuple[int, str]:
+    whole = math.floor(number)
+    return whole, f"{_EXACT.subtract(number, whole):f}".partition(".")[2]
 
 
 def zone_named(name: str | None) -> tzinfo:

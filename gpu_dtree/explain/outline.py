@@ -2,19 +2,40 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.utils import check_scalar
-from sklearn.utils.validation import check_is_fitted
 
-from gpu_dtree.explain.labels import branch_labels, level_label, printable
-from gpu_dtree.model.tree import LEAF, Tree
+from gpu_dtree.explain import summaries
+from gpu_dtree.explain.conditions import conditions
+from gpu_dtree.explain.fitted import Fitted
+from gpu_dtree.explain.labels import printable
+from gpu_dtree.explain.nodes import Nodes
+from gpu_dtree.model.tree import Tree
 
-_MAX_OUTPUTS = 4
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The options of `export_text`, which describes them."""
+
+    max_depth: int | None = 10
+    node: int = 0
+    tree: int = 0
+    feature_names: Sequence[str] | None = None
+    class_names: Sequence[Any] | None = None
+    target_names: Sequence[str] | str | None = None
+    max_levels: int | None = 10
+    digits: int | None = None
+    counts: bool = False
+    impurity: bool = False
+
+    def __post_init__(self) -> None:
+        for name, least in ("max_depth", 0), ("max_levels", 1), ("digits", 1):
+            if getattr(self, name) is not None:
+                check_scalar(getattr(self, name), name, Integral, min_val=least)
 
 
 @dataclass(frozen=True)
@@ -27,11 +48,11 @@ class Entry:
     """Counted from the first node shown."""
     is_last: bool
     """Whether no sibling follows."""
-    column: str
-    test: str
-    """What `column` must satisfy for a row to come here from the parent."""
+    condition: str
     prediction: str
     rows: str
+    details: list[str]
+    """Class counts and impurity, if they were asked for."""
     hidden: str
     """A note on the nodes below that are left out, if any are."""
 
@@ -39,63 +60,45 @@ class Entry:
 @dataclass(frozen=True)
 class Outline:
     tree: Tree
-    title: str
-    """Which of a forest's trees this is; empty for a single tree."""
+    headings: list[str]
+    """Which of a forest's trees this is, and the target."""
     entries: list[Entry]
-    """Each node, then its left branch, then its right one."""
+    """Each node, then each of its branches in turn."""
+    note: str
+    """Where the values go that no condition names; empty if no split is shown."""
 
 
-def outline(
-    estimator: Any,
-    *,
-    tree: int,
-    node: int,
-    max_depth: int | None,
-    max_levels: int | None,
-    digits: int | None,
-    feature_names: Sequence[str] | None,
-    class_names: Sequence[Any] | None,
-    max_ends: int | None = None,
-) -> Outline:
-    """Describe `node` and `max_depth` levels below it, or fewer so as to end in `max_ends` branches."""
-    model, title = _chosen_tree(estimator, tree)
-    check_scalar(node, "node", Integral, min_val=0, max_val=model.node_count - 1)
-    limits = {"max_depth": (max_depth, 0), "max_levels": (max_levels, 1), "digits": (digits, 1)}
-    for name, (value, least) in limits.items():
-        if value is not None:
-            check_scalar(value, name, Integral, min_val=least)
-    names = _names(feature_names, [column.name for column in estimator.schema_], "feature_names")
-    names = [printable(name) for name in names]
+def outline(model: Fitted, options: Options, max_ends: float = math.inf) -> Outline:
+    """Describe a node and the levels below it, stopping early so as to end in `max_ends` branches."""
+    check_scalar(options.tree, "tree", Integral, min_val=0, max_val=len(model.trees) - 1)
+    tree, top = model.trees[options.tree], options.node
+    check_scalar(top, "node", Integral, min_val=0, max_val=tree.node_count - 1)
+    own_names = [column.name for column in model.schema]
+    names = [printable(name) for name in _names(options.feature_names, own_names, "feature_names")]
+    model, nodes, weighted = _renamed(model, options), Nodes([tree]), summaries.is_weighted(model, tree)
 
-    shown, last_depth = _shown_nodes(model, node, max_depth, max_ends)
-    classes = _classes(estimator, class_names)
-    predictions = dict(zip(shown.tolist(), _predictions(model.value[shown], classes), strict=True))
-    below = _nodes_below(model)
+    branches = _shown_branches(nodes, top, options.max_depth, max_ends)
+    places = _depth_first(branches, top)
+    shown = np.array([node for node, *_ in places])
+    texts = conditions(
+        nodes, shown[1:], model.schema, names, max_levels=options.max_levels, digits=options.digits
+    )
+    texts.insert(0, f"node {top}" if top else "all rows")
+    predictions = summaries.predictions(model, tree.value[shown], weighted, options.digits)
+    details = []
+    if options.counts and model.classes:
+        details.append(summaries.class_counts(model, tree, shown, weighted, options.max_levels))
+    if options.impurity:
+        details.append(summaries.impurities(model, tree.impurity[shown], options.digits))
 
-    entries = []
-    waiting: list[tuple[int, int | None, int, bool, str, str]] = [
-        (node, None, 0, True, f"node {node}" if node else "all rows", "")
-    ]
-    while waiting:
-        here, parent, depth, is_last, name, test = waiting.pop()
-        hidden = f"{below[here]:,} nodes below node {here}" if below[here] and depth == last_depth else ""
-        rows = int(model.n_node_samples[here])
-        count = f"{rows:,} row{'s' * (rows != 1)}"
-        entries.append(Entry(here, parent, depth, is_last, name, test, predictions[here], count, hidden))
-        if below[here] and not hidden:
-            feature, left = model.feature[here], int(model.children_left[here])
-            tests = branch_labels(model, here, estimator.schema_[feature], max_levels, digits)
-            waiting.append((left + 1, here, depth + 1, True, names[feature], tests[1]))
-            waiting.append((left, here, depth + 1, False, names[feature], tests[0]))
-    return Outline(model, title, entries)
-
-
-def _chosen_tree(estimator: Any, index: int) -> tuple[Tree, str]:
-    check_is_fitted(estimator)
-    members = getattr(estimator, "estimators_", [estimator])
-    check_scalar(index, "tree", Integral, min_val=0, max_val=len(members) - 1)
-    member = members[index]
-    return member.tree_, "" if member is estimator else f"Tree {index} of a forest of {len(members):,}"
+    below, entries = _nodes_below(nodes), []
+    for place, text, prediction, *facts in zip(places, texts, predictions, *details, strict=True):
+        node, n_rows = place[0], int(tree.n_node_samples[place[0]])
+        hidden = f"{below[node]:,} nodes below node {node}" if below[node] and node not in branches else ""
+        entries.append(Entry(*place, text, prediction, f"{n_rows:,} row{'s' * (n_rows != 1)}", facts, hidden))
+    which = f"Tree {options.tree} of a forest of {len(model.trees):,}" if model.is_forest else ""
+    headings = [line for line in (which, summaries.target(model, weighted)) if line]
+    return Outline(tree, headings, entries, _default_rule(model, tree, list(branches), weighted))
 
 
 def _names(given: Sequence[Any] | None, own: Sequence[Any], argument: str) -> Sequence[Any]:
@@ -106,62 +109,66 @@ def _names(given: Sequence[Any] | None, own: Sequence[Any], argument: str) -> Se
     return list(given)
 
 
-def _classes(estimator: Any, class_names: Sequence[Any] | None) -> list[Sequence[Any]] | None:
-    """The class names of each output; None for regression."""
-    if not is_classifier(estimator):
-        return None
-    if estimator.n_outputs_ == 1:
-        return [_names(class_names, estimator.classes_, "class_names")]
-    given = _names(class_names, estimator.classes_, "class_names")
-    return [
-        _names(names, own, "each output's class_names")
-        for names, own in zip(given, estimator.classes_, strict=True)
-    ]
+def _renamed(model: Fitted, options: Options) -> Fitted:
+    """`model` with the class and target names that the options give."""
+    classes, targets = model.classes, options.target_names
+    if len(classes) == 1:
+        classes = [_names(options.class_names, classes[0], "class_names")]
+    elif classes:
+        pairs = zip(_names(options.class_names, classes, "class_names"), classes, strict=True)
+        classes = [_names(given, own, "each output's class_names") for given, own in pairs]
+    targets = _names([targets] if isinstance(targets, str) else targets, model.target_names, "target_names")
+    return replace(model, classes=classes, target_names=targets)
 
 
-def _shown_nodes(tree: Tree, top: int, max_depth: int | None, max_ends: int | None) -> tuple[np.ndarray, int]:
-    """The nodes to show, and the depth of the deepest."""
-    levels, n_ends = [np.array([top])], 1
-    while max_depth is None or len(levels) <= max_depth:
-        left = tree.children_left[levels[-1]]
-        left = left[left != LEAF]
-        n_ends += len(left)
-        if not len(left) or (max_ends is not None and n_ends > max_ends):
+def _shown_branches(nodes: Nodes, top: int, max_depth: int | None, max_ends: float) -> dict[int, list[int]]:
+    """The branches of each split that is shown. A multiway split's are in the order of their categories."""
+    (tree,), (codes, starts) = nodes.trees, nodes.categories_by_branch
+
+    def first_code(branch: int) -> float:
+        """The branch for missing values lists none, and comes last."""
+        return codes[starts[branch]] if starts[branch] < starts[branch + 1] else math.inf
+
+    shown: dict[int, list[int]] = {}
+    level, depth, n_ends = [top], 0, 1
+    while level and depth != max_depth:
+        found = {node: tree.branches(node) for node in level if not nodes.is_leaf[node]}
+        n_ends += sum(len(branches) - 1 for branches in found.values())
+        if n_ends > max_ends:
             break
-        levels.append(np.append(left, left + 1))
-    return np.concatenate(levels), len(levels) - 1
+        shown |= {node: sorted(each, key=first_code) if each[2:] else each for node, each in found.items()}
+        level, depth = [branch for branches in found.values() for branch in branches], depth + 1
+    return shown
 
 
-def _nodes_below(tree: Tree) -> np.ndarray:
-    below = np.zeros(tree.node_count, np.int64)
-    for depth in reversed(list(tree.depths())):
-        left = tree.children_left[depth]
-        below[depth] = np.where(left == LEAF, 0, below[left] + below[tree.children_right[depth]] + 2)
+def _depth_first(branches: dict[int, list[int]], top: int) -> list[tuple[int, int | None, int, bool]]:
+    """The first four fields of each `Entry`."""
+    places: list[tuple[int, int | None, int, bool]] = []
+    waiting: list[tuple[int, int | None, int, bool]] = [(top, None, 0, True)]
+    while waiting:
+        places.append(waiting.pop())
+        node, _, depth, _ = places[-1]
+        own = branches.get(node, [])
+        waiting += [(branch, node, depth + 1, branch == own[-1]) for branch in reversed(own)]
+    return places
+
+
+def _nodes_below(nodes: Nodes) -> np.ndarray:
+    below, is_own_node = np.zeros(len(nodes), np.int64), nodes.field("continues_split") == 0
+    for splits in reversed(nodes.levels):
+        children = nodes.children(splits).reshape(2, -1)
+        below[splits] = (below[children] + is_own_node[children]).sum(axis=0)
     return below
 
 
-def _predictions(values: np.ndarray, classes: list[Sequence[Any]] | None) -> list[str]:
-    """What each node predicts, from `values` of shape (nodes, outputs, classes or 1)."""
-    n_outputs = values.shape[1]
-    by_output = [
-        _means(values[:, output, 0]) if classes is None else _best_classes(values[:, output], classes[output])
-        for output in range(min(n_outputs, _MAX_OUTPUTS))
-    ]
-    if n_outputs == 1:
-        return by_output[0]
-    rest = f", ... {n_outputs - _MAX_OUTPUTS:,} more" if n_outputs > _MAX_OUTPUTS else ""
-    return [f"[{', '.join(labels)}{rest}]" for labels in zip(*by_output, strict=True)]
-
-
-def _best_classes(shares: np.ndarray, names: Sequence[Any]) -> list[str]:
-    labels = [level_label(name) for name in names]
-    best = shares.max(axis=1)
-    percent = np.where(best < 1, np.minimum(np.round(100 * best, 1), 99.9), 100)  # 100% means pure
-    return [f"{labels[k]} ({share:g}%)" for k, share in zip(shares.argmax(axis=1), percent, strict=True)]
-
-
-def _means(means: np.ndarray) -> list[str]:
-    """Means to six digits, and to more if they share an offset that would hide their differences."""
-    size, spread = np.abs(means).max(), np.ptp(means)
-    digits = min(17, max(6, 4 + math.ceil(math.log10(size / spread)))) if spread else 15
-    return [repr(float(f"{mean:.{digits}g}")).removesuffix(".0") for mean in means.tolist()]
+def _default_rule(model: Fitted, tree: Tree, splits: list[int], weighted: bool) -> str:
+    if not splits:
+        return ""
+    nominal = [split for split in splits if model.schema[tree.feature[split]].kind == "nominal"]
+    multiway = any(len(tree.branches(split)) > 2 or np.isinf(tree.threshold[split]) for split in nominal)
+    heaviest = f"the branch with the most {'weight' if weighted else 'rows'}"
+    note = f"Note: unless a branch names them, missing values take {heaviest}"
+    if multiway:
+        return f"{note}. So do categories that no branch lists."
+    note += " (the second, in a tie)."
+    return f"{note} A category that neither branch lists counts as missing." if nominal else note

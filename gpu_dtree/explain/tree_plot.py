@@ -4,22 +4,22 @@ Every length is in points, and the figure is sized to its text.
 """
 
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
-from gpu_dtree.explain.outline import Entry, Outline, outline
+from gpu_dtree.explain.fitted import Fitted
+from gpu_dtree.explain.outline import Entry, Options, Outline, outline
 from gpu_dtree.explain.pyplot import PLAIN_TEXT, pyplot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+DEFAULTS = Options(max_depth=3, max_levels=4, digits=6)
 _MAX_DEPTH, _MAX_ENDS = 12, 64
-_LINE_LETTERS, _MAX_TEST_LINES, _NAME_LETTERS = 38, 4, 60
+_LINE_LETTERS, _MAX_CONDITION_LINES, _MAX_FACT_LINES, _CAPTION_LETTERS = 38, 5, 3, 70
 _FONT, _LINE, _PADDING = 9.0, 12.0, 6.0
 _COLUMN_GAP, _ROW_GAP, _MARGIN, _THICKEST_BAND = 34.0, 7.0, 10.0, 14.0
 _INK, _FAINT_INK, _BAND = "#1c2127", "#4d565f", "#c9cfd6"
@@ -29,47 +29,30 @@ _INK, _FAINT_INK, _BAND = "#1c2127", "#4d565f", "#c9cfd6"
 class _Card:
     entry: Entry
     heading: list[str]
-    notes: list[str]
+    facts: list[str]
     left: float = 0.0
     middle: float = 0.0
     width: float = 0.0
 
     @property
     def height(self) -> float:
-        return _LINE * (len(self.heading) + len(self.notes)) + 2 * _PADDING
+        return _LINE * (len(self.heading) + len(self.facts)) + 2 * _PADDING
 
 
-def plot_tree(
-    estimator: Any,
-    *,
-    max_depth: int | None = 3,
-    node: int = 0,
-    tree: int = 0,
-    feature_names: Sequence[str] | None = None,
-    class_names: Sequence[Any] | None = None,
-    max_levels: int | None = 4,
-    digits: int | None = None,
-    ax: "Axes | None" = None,
-) -> "Figure":
-    """Draw the top of the tree, and return the figure.
-
-    The options are those of `export_text`. Drawing stops at 12 levels or 64 branches, whatever
-    `max_depth` says. Given `ax`, the tree is scaled to fit it.
-    """
+def plot_tree(model: Fitted, options: Options, ax: "Axes | None") -> "Figure":
+    """Draw the top of the tree on a new figure, or scale it to fit `ax`."""
     plt = pyplot()
-    shown = outline(
-        estimator,
-        tree=tree,
-        node=node,
-        max_depth=_MAX_DEPTH if max_depth is None else min(max_depth, _MAX_DEPTH),
-        max_ends=_MAX_ENDS,
-        max_levels=max_levels,
-        digits=digits,
-        feature_names=feature_names,
-        class_names=class_names,
-    )
-    cards = {entry.node: _card(entry, shown.title) for entry in shown.entries}
-    width, height = _place_columns(list(cards.values())), _place_rows(cards, shown)
+    max_depth = _MAX_DEPTH if options.max_depth is None else min(options.max_depth, _MAX_DEPTH)
+    shown = outline(model, replace(options, max_depth=max_depth), _MAX_ENDS)
+    cards = {entry.node: _card(entry) for entry in shown.entries}
+    width = _place_columns(list(cards.values()))
+    letters = max(_CAPTION_LETTERS, int(width / (0.65 * _FONT)))
+    headings, note = [_clipped(line, letters) for line in shown.headings], textwrap.wrap(shown.note, letters)
+    widths = [_text_width(line, "bold") for line in headings] + [_text_width(line, "normal") for line in note]
+    width = max(width, max(widths, default=0) + 2 * _MARGIN)
+    bottom = _place_rows(cards, top=_MARGIN + _LINE * len(headings))
+    height = bottom + _LINE * len(note) + _MARGIN
+
     if ax is None:
         ax = plt.figure(figsize=(width / 72, height / 72)).add_axes((0, 0, 1, 1))
     figure: Any = ax.figure
@@ -77,24 +60,23 @@ def plot_tree(
     ax.set(xlim=(0, width), ylim=(height, 0), aspect="equal")
     ax.set_axis_off()
 
+    _draw_lines(ax, headings, _MARGIN, _MARGIN, scale, weight="bold")
     rows = shown.tree.n_node_samples
-    for card, colour in zip(cards.values(), _colours(shown, is_classifier(estimator)), strict=True):
+    for card, colour in zip(cards.values(), _colours(shown, bool(model.classes)), strict=True):
         if card.entry.parent is not None:
-            thickness = max(0.7, _THICKEST_BAND * rows[card.entry.node] / rows[node])
+            thickness = max(0.7, _THICKEST_BAND * rows[card.entry.node] / rows[options.node])
             _draw_band(ax, cards[card.entry.parent], card, thickness * scale)
         _draw_card(ax, card, colour, scale)
+    _draw_lines(ax, note, _MARGIN, bottom, scale, color=_FAINT_INK)
     return figure.figure
 
 
-def _card(entry: Entry, title: str) -> _Card:
-    condition = f"{_clipped(entry.column, _NAME_LETTERS)} {entry.test}"
-    heading = _wrapped(condition, _MAX_TEST_LINES)
-    notes = _wrapped(f"{entry.prediction}; {entry.rows}", 2)
+def _card(entry: Entry) -> _Card:
+    facts = [f"\N{RIGHTWARDS ARROW} {entry.prediction}", entry.rows]
     if entry.hidden:
-        notes.append(f"+ {entry.hidden}")
-    if title and entry.parent is None:
-        heading.insert(0, title)
-    return _Card(entry, heading, notes)
+        facts[-1] += f"; {entry.hidden}"
+    lines = [line for fact in facts + entry.details for line in _wrapped(fact, _MAX_FACT_LINES)]
+    return _Card(entry, _wrapped(entry.condition, _MAX_CONDITION_LINES), lines)
 
 
 def _wrapped(text: str, max_lines: int) -> list[str]:
@@ -120,7 +102,7 @@ def _place_columns(cards: list[_Card]) -> float:
     """Give each depth a column as wide as its widest text, and return the width of them all."""
     widths = np.zeros(max(card.entry.depth for card in cards) + 1)
     for card in cards:
-        lines = [(line, "bold") for line in card.heading] + [(line, "normal") for line in card.notes]
+        lines = [(line, "bold") for line in card.heading] + [(line, "normal") for line in card.facts]
         widest = max(_text_width(*line) for line in lines) + 2 * _PADDING
         widths[card.entry.depth] = max(widths[card.entry.depth], widest)
     rights = _MARGIN + np.cumsum(widths + _COLUMN_GAP) - _COLUMN_GAP
@@ -130,18 +112,19 @@ def _place_columns(cards: list[_Card]) -> float:
     return rights[-1] + _MARGIN
 
 
-def _place_rows(cards: dict[int, _Card], shown: Outline) -> float:
-    """Give each branch's end a row, put parents between their children, and return the height of it all."""
+def _place_rows(cards: dict[int, _Card], top: float) -> float:
+    """Give each branch's end a row, put parents amid their children, and return the bottom of it all."""
     pitch = max(card.height for card in cards.values()) + _ROW_GAP
-    parents = {entry.parent for entry in shown.entries}
-    ends = [card for node, card in cards.items() if node not in parents]
+    children: dict[int | None, list[_Card]] = {}
+    for card in cards.values():
+        children.setdefault(card.entry.parent, []).append(card)
+    ends = [card for node, card in cards.items() if node not in children]
     for row, card in enumerate(ends):
-        card.middle = _MARGIN + (row + 0.5) * pitch
+        card.middle = top + (row + 0.5) * pitch
     for node, card in reversed(cards.items()):
-        if node in parents:
-            left = shown.tree.children_left[node]
-            card.middle = (cards[left].middle + cards[left + 1].middle) / 2
-    return len(ends) * pitch + 2 * _MARGIN
+        if node in children:
+            card.middle = (children[node][0].middle + children[node][-1].middle) / 2
+    return top + len(ends) * pitch
 
 
 def _colours(shown: Outline, by_class: bool) -> np.ndarray:
@@ -184,7 +167,11 @@ def _draw_card(ax: "Axes", card: _Card, colour: np.ndarray, scale: float) -> Non
     ax.add_artist(
         FancyBboxPatch((card.left, top), card.width, card.height, shape, facecolor=colour, **outline_style)
     )
-    for row, line in enumerate(card.heading + card.notes):
-        style: dict[str, Any] = {"weight": "bold"} if row < len(card.heading) else {}
-        baseline = top + _PADDING + (row + 0.76) * _LINE
-        ax.text(card.left + _PADDING, baseline, line, size=_FONT * scale, color=_INK, **style, **PLAIN_TEXT)
+    _draw_lines(ax, card.heading, card.left + _PADDING, top + _PADDING, scale, weight="bold")
+    _draw_lines(ax, card.facts, card.left + _PADDING, top + _PADDING + _LINE * len(card.heading), scale)
+
+
+def _draw_lines(ax: "Axes", lines: list[str], left: float, top: float, scale: float, **style: Any) -> None:
+    style = {"size": _FONT * scale, "color": _INK} | style | PLAIN_TEXT
+    for row, line in enumerate(lines):
+        ax.text(left, top + (row + 0.76) * _LINE, line, **style)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpu_dtree.arrays import namespace_of, spans, to_host
 from gpu_dtree.data.schema import Column
-from gpu_dtree.explain.labels import level_label, printable, threshold_label, zone_named
+from gpu_dtree.explain.labels import category_label, printable, threshold_label, zone_named
 from gpu_dtree.explain.pyplot import PLAIN_TEXT, pyplot
 from gpu_dtree.splitter.sweep import Side, Sweep, class_counts, sides
 
@@ -121,7 +121,7 @@ def _set_scale(axes: "Axes", column: Column, edges: np.ndarray) -> _Scale:
             int(np.clip(round(end), 0, len(column.levels) - 1)) for end in edges[[0, -1]] + [0.4, -0.6]
         )
         ticks = [span.start + first for span in spans(last - first + 1, -(-(last - first + 1) // _TICKS))]
-        names = [_short(level_label(column.levels[tick]), _LETTERS) for tick in ticks]
+        names = [_short(category_label(column.levels[tick]), _LETTERS) for tick in ticks]
         upright = len(names) * (2 + max(map(len, names))) > 80
         axes.set_xticks(ticks, names, rotation=90 * upright, size=8, **PLAIN_TEXT)
         return _Scale(label=" (levels in the order of the search)" if column.kind == "nominal" else "")
@@ -155,7 +155,7 @@ def _draw_counts(
     counts = np.concatenate([to_host(part) for _, part in by_bar])
     common = np.sort(np.argsort(-counts.sum(axis=0), kind="stable")[:_CLASSES]).tolist()
     palette = [f"tab:{name}" for name in ("blue", "orange", "green", "purple", "brown", "cyan")]
-    shown = [_Class(c, _short(level_label(classes[c]), _LETTERS), palette[i]) for i, c in enumerate(common)]
+    shown = [_Class(c, _short(category_label(classes[c]), _LETTERS), palette[i]) for i, c in enumerate(common)]
     layers = [(counts[:, each.code], each.label, each.colour) for each in shown]
     if len(classes) > len(shown):
         layers.append(
@@ -197,7 +197,7 @@ def _condition(sweep: Sweep, ordered: np.ndarray, threshold: float) -> str:
     column = sweep.column
     if column.kind == "nominal":
         left = column.levels[: int(threshold) + 1]
-        names = [_short(level_label(level), _LETTERS) for level in left[:3]]
+        names = [_short(category_label(level), _LETTERS) for level in left[:3]]
         return f"in {{{', '.join(names)}{f', ... {len(left) - 3:,} more' if len(left) > 3 else ''}}}"
     if column.kind == "boolean":
         return "is False"
@@ -205,7 +205,7 @@ def _condition(sweep: Sweep, ordered: np.ndarray, threshold: float) -> str:
     digits = next(
         d for d in range(4, 18) if ordered[n_left - 1] <= float(f"{threshold:.{d}g}") < ordered[n_left]
     )
-    return f"<= {_short(threshold_label(column, float(threshold), digits), 2 * _LETTERS)}"
+    return f"<= {_short(threshold_label(column, float(threshold)), 2 * _LETTERS)}"
 
 
 def _short(text: str, letters: int) -> str:

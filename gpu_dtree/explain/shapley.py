@@ -1,0 +1,246 @@
+"""Path-dependent TreeSHAP in its quadrature form, as array code for NumPy and CuPy.
+
+Let each column of a row be known with probability t. The row follows a split on a known column, and
+divides by the training weights at any other. Its chance of reaching a node is then a product, over the
+columns on the path, of
+
+    f(t) = t * follows + (1 - t) * cover
+
+where `follows` is 1 if the row meets all the path's conditions on that column and else 0, and `cover` is
+the product of their shares of the training weight. A column's Shapley value is the integral over t of
+
+    sum over leaves of value * chance * g(t),    g = (follows - cover) / f
+
+This is a polynomial, so Gauss-Legendre quadrature is exact with half as many points as a path has columns.
+Each branch changes f and g of one column. So a pass down the levels multiplies the chances, and a pass up
+sums value * chance below each branch, and credits the branch's column with that sum times its change in g.
+
+The credits are added as integers, so every device gives the same bits, however the rows are grouped.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import roots_sh_legendre
+
+from gpu_dtree.arrays import Array, device_of, namespace_of, on_device, spans, to_host, values_per_pass
+from gpu_dtree.backends.protocol import Backend
+from gpu_dtree.data.table import Table
+from gpu_dtree.explain.nodes import NONE, Nodes, in_batches
+from gpu_dtree.model.tree import LEAF, Tree
+
+BATCH_NODES = 1 << 12
+"""Small trees are taken together, up to this many nodes."""
+TABLE_VALUES = 1 << 20
+"""A large tree takes its quadrature points in groups, with at most this many nodes x points x outputs."""
+PASSES_KEPT = 16
+"""A block of rows keeps at most this many times `values_per_pass` chances between the two passes."""
+FIXED_POINT_ONE = 2.0**61
+"""No credit, and no Shapley value, is more than twice the largest leaf value."""
+
+
+def expected_value(trees: Sequence[Tree]) -> np.ndarray:
+    """The mean of the leaves' values by training weight, over the trees: (outputs, classes or 1)."""
+    means = []
+    for tree in trees:
+        leaves = tree.children_left == LEAF
+        weights = tree.weighted_n_node_samples[leaves]
+        means.append((tree.value[leaves].T * (weights / weights.sum())).sum(axis=-1).T)
+    return np.mean(means, axis=0)
+
+
+def shap_values(
+    backend: Backend, trees: Sequence[Tree], table: Table, of_classes: bool, n_threads: int = 1
+) -> Array:
+    """The Shapley values of the trees' mean, where the table is: (rows, columns, outputs, classes or 1)."""
+    n_classes, shape = trees[0].n_classes, trees[0].value.shape[1:]
+    # Class shares sum to one, so the last class gets what the others lose.
+    wanted = np.flatnonzero(np.arange(shape[1]) < n_classes[:, None] - of_classes)
+    with device_of(table.values):
+        _refuse_infinite(table)
+        result = namespace_of(table.values).zeros((table.n_rows, table.n_columns, *shape))
+    flat = result.reshape(table.n_rows, table.n_columns, shape[0] * shape[1])
+    with backend.session():
+        for nodes in in_batches(trees, BATCH_NODES):
+            if len(nodes.splits) and len(wanted):
+                _Batch(backend, nodes, wanted, len(trees)).add_to(flat, table, n_threads)
+    with device_of(result):
+        for output, count in enumerate(n_classes.tolist()):
+            for code in range(count - 1):
+                result[:, :, output, count - 1] -= result[:, :, output, code]
+    return result
+
+
+def _refuse_infinite(table: Table) -> None:
+    xp = namespace_of(table.values)
+    for rows in spans(table.n_rows, values_per_pass(xp) // table.n_columns):
+        if (infinite := xp.isinf(table.block(rows))).any():
+            table.refuse_infinite(int(to_host(infinite).any(axis=0).argmax()))
+
+
+class _Level(NamedTuple):
+    """One level of n splits. Its 2n branches are the left ones, then the right ones."""
+
+    splits: slice
+    previous: Array
+    """For each split, the row of `follows` that holds its `Nodes.previous`."""
+    inner: Array
+    """The branches that lead to the next level's splits."""
+    value: Array
+    """(outputs, 1, 2n, 1): the fixed-point value of the leaf that each branch leads to, if it does."""
+
+
+class _Batch:
+    """Some trees' splits, numbered a level at a time, on the backend.
+
+    At a split a row is in one of three states: it has failed an earlier condition on the column (0), or
+    else it goes right (1) or left (2). What a branch does to f and g is looked up by split and state.
+    """
+
+    def __init__(self, backend: Backend, nodes: Nodes, wanted: np.ndarray, n_trees: int) -> None:
+        self.backend, self.xp, self.wanted = backend, backend.xp, wanted
+        splits = np.concatenate(nodes.levels)
+        self.cover, self.n_points = _covers(nodes, splits)
+        self.columns, column = np.unique(nodes.feature[splits], return_inverse=True)
+        self.router = _Router(backend, nodes, splits, column)
+        self.by_column = backend.asarray(column.argsort(kind="stable"))
+        self.column_ends = backend.asarray(np.bincount(column).cumsum() - 1)
+        self.first_state = backend.asarray(3 * np.arange(len(splits))[:, None])
+
+        value = nodes.field("value").reshape(len(nodes), -1)[:, wanted]
+        value -= value[nodes.roots[nodes.tree]]  # changes no Shapley value, and saves digits
+        value[nodes.splits] = 0
+        largest, one = np.abs(value).max(axis=0), FIXED_POINT_ONE / len(nodes.trees)
+        value = (value / np.where(largest > 0, largest, 1) * one).T
+        self.unit = backend.asarray(largest / one / n_trees)
+
+        row_of = np.full(len(nodes) + 1, -1)  # `NONE` gets the last row, which every row follows
+        self.levels, first = [], 0
+        for level in nodes.levels:
+            children, stop = nodes.children(level), first + len(level)
+            row_of[children] = np.arange(2 * first, 2 * stop)
+            arrays = row_of[nodes.previous[level]], np.flatnonzero(~nodes.is_leaf[children])
+            leaf_values = np.ascontiguousarray(value[:, None, children, None])
+            self.levels.append(_Level(slice(first, stop), *map(backend.asarray, (*arrays, leaf_values))))
+            first = stop
+
+    def add_to(self, result: Array, table: Table, n_threads: int) -> None:
+        """Add these trees' part to `result`: (rows, columns, outputs x classes)."""
+        n_branches, n_outputs = 2 * len(self.first_state), len(self.wanted)
+        widest, budget = max(level.value.size for level in self.levels), values_per_pass(self.xp)
+        points, weights = roots_sh_legendre(self.n_points)
+        for group in spans(self.n_points, TABLE_VALUES // (n_branches * n_outputs)):
+            tables = self._tables(points[group], weights[group])
+            n_points = group.stop - group.start
+            kept = max(n_branches * max(n_points, n_outputs), table.n_columns * n_outputs)
+            blocks = spans(table.n_rows, min(budget // (widest * n_points), PASSES_KEPT * budget // kept))
+            add_block = partial(self._add_block, result, table, tables)
+            in_threads = n_threads > 1 and self.xp is np and not table.on_device
+            with ThreadPoolExecutor(n_threads) as threads:
+                list((threads.map if in_threads else map)(add_block, blocks))
+
+    def _tables(self, points: np.ndarray, weights: np.ndarray) -> tuple[Array, Array]:
+        """Each branch's factor for f, and its weighted change in g: (points, sides, splits x states)."""
+        t, weights = points[:, None], weights[:, None]
+        before, *shares = self.cover
+        f_before = t + (1 - t) * before
+        g_before = (1 - before) / f_before
+        factor, change = np.zeros((2, len(points), 2, len(before), 3))
+        for side, share in enumerate(shares):
+            cover, follows, fails = before * share, 2 - side, 1 + side
+            f = t + (1 - t) * cover
+            factor[:, side, :, 0] = share
+            factor[:, side, :, follows] = f / f_before
+            factor[:, side, :, fails] = (1 - t) * cover / f_before
+            change[:, side, :, follows] = weights * ((1 - cover) / f - g_before)
+            change[:, side, :, fails] = weights * (-1 / (1 - t) - g_before)
+        shape = len(points), 2, -1
+        return self.backend.asarray(factor.reshape(shape)), self.backend.asarray(change.reshape(shape))
+
+    def _add_block(self, result: Array, table: Table, tables: tuple[Array, Array], rows: slice) -> None:
+        values = self.backend.asarray(table.block(rows)).T[self.columns]
+        credits = self._credits(self.router.goes_left(values), *tables)
+        running = credits.take(self.by_column, axis=1).cumsum(axis=1).take(self.column_ends, axis=1)
+        part = self.xp.diff(running, axis=1, prepend=0).T * self.unit
+        if not (on_device(part) and on_device(result) and part.device == result.device):
+            part = to_host(part)
+        with device_of(result):
+            result[rows, self.columns[:, None], self.wanted] += namespace_of(result).asarray(part)
+
+    def _credits(self, goes_left: Array, factor: Array, change: Array) -> Array:
+        """What each split adds to its column's Shapley value, in fixed point: (outputs, splits, rows)."""
+        xp, (n_splits, n_rows), n_points = self.xp, goes_left.shape, len(factor)
+        follows = xp.ones((2 * n_splits + 1, n_rows), bool)
+        chance, passed = xp.ones((1, 1, 1)), []
+        for level in self.levels:
+            first, stop = level.splits.start, level.splits.stop
+            so_far = follows[level.previous]
+            left = xp.logical_and(so_far, goes_left[level.splits], out=follows[2 * first : first + stop])
+            xp.not_equal(so_far, left, out=follows[first + stop : 2 * stop])
+            state = self.first_state[level.splits] + (so_far.view(np.int8) + left.view(np.int8))
+            reached = factor.take(state, axis=2)
+            reached *= chance[:, None]
+            reached = reached.reshape(n_points, -1, n_rows)
+            chance = reached.take(level.inner, axis=1)
+            passed.append((state, reached))
+
+        credits = xp.empty((len(self.wanted), n_splits, n_rows), np.int64)
+        below = 0.0
+        for level in reversed(self.levels):
+            state, reached = passed.pop()
+            sums = level.value * reached
+            sums[:, :, level.inner] = below
+            sums = sums.reshape(len(sums), n_points, 2, -1, n_rows)
+            below = sums[:, :, 0] + sums[:, :, 1]
+            sums *= change.take(state, axis=2)
+            credits[:, level.splits] = sums.astype(np.int64).sum(axis=(1, 2))
+        return credits
+
+
+def _covers(nodes: Nodes, splits: np.ndarray) -> tuple[tuple[np.ndarray, ...], int]:
+    """Each split's cover of its column so far and its two sides' shares; and the quadrature points needed."""
+    weight = nodes.field("weighted_n_node_samples")
+    children = nodes.children(splits).reshape(2, -1)
+    share = np.ones(len(nodes))
+    share[children] = weight[children] / weight[children].sum(axis=0)
+    cover, n_columns = np.ones(len(nodes) + 1), np.zeros(len(nodes), np.int64)  # `NONE` has a cover of 1
+    for level in nodes.levels:
+        both, previous = nodes.children(level).reshape(2, -1), nodes.previous[level]
+        cover[both] = cover[previous] * share[both]
+        n_columns[both] = n_columns[level] + (previous == NONE)
+    return (cover[nodes.previous[splits]], *share[children]), (int(n_columns.max()) + 1) // 2
+
+
+class _Router:
+    """The side that each row takes at every split, whether or not the row gets there."""
+
+    def __init__(self, backend: Backend, nodes: Nodes, splits: np.ndarray, column: np.ndarray) -> None:
+        self.xp: Any = backend.xp
+        missing_left = nodes.field("missing_go_to_left").astype(bool)
+        self.column = backend.asarray(column)
+        self.threshold = backend.asarray(nodes.threshold[splits, None])
+        self.missing_left = backend.asarray(missing_left[splits, None])
+
+        node, code, goes_left = nodes.categories
+        self.n_codes = int(code.max(initial=0)) + 1
+        stride, nominal = self.n_codes + 1, np.flatnonzero(np.isnan(nodes.threshold[splits]))
+        self.nominal = backend.asarray(nominal)
+        self.first_key = backend.asarray(stride * splits[nominal, None])
+        unlike_missing = (stride * node + code)[goes_left != missing_left[node]]
+        self.keys = backend.asarray(np.append(unlike_missing, stride * len(nodes)))
+
+    def goes_left(self, values: Array) -> Array:
+        """From (columns, rows) values to (splits, rows) sides."""
+        xp = self.xp
+        values = xp.ascontiguousarray(values, np.float64)
+        left = values.take(self.column, axis=0) <= self.threshold
+        left |= xp.isnan(values).take(self.column, axis=0) & self.missing_left
+        if len(self.nominal):
+            codes = xp.where((values >= 0) & (values < self.n_codes), values, self.n_codes).astype(np.int64)
+            keys = self.first_key + codes.take(self.column[self.nominal], axis=0)
+            unlike_missing = self.keys.take(xp.searchsorted(self.keys, keys)) == keys
+            left[self.nominal] = self.missing_left[self.nominal] != unlike_missing
+        return left
