@@ -30,6 +30,8 @@ class Database(ABC):
     wide_integer: ClassVar[str]
     integer_bits: ClassVar[int]
     """How many bits, the sign aside, an integer may have."""
+    max_nesting = 64
+    """Of CASE in CASE. No tree needs this many."""
     exact_collation = '"C"'
     greatest = "GREATEST"
 
@@ -77,6 +79,8 @@ class Database(ABC):
 
 class SQLite(Database):
     name, double, wide_integer, integer_bits = "sqlite", "REAL", "INTEGER", 63
+    max_nesting = 7
+    """Its parser has a stack of 100, a CASE takes 6, and the conditions and the user's query need room."""
     exact_collation = "BINARY"
     greatest = "MAX"
 

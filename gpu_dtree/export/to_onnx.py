@@ -20,17 +20,16 @@ from gpu_dtree.export.fitted import (
     has_wide_integers,
     holds_text,
     is_categorical,
-    listed_against_missing,
     refuse,
     unused_name,
 )
-from gpu_dtree.model.tree import LEAF, Tree
+from gpu_dtree.export.onnx_trees import FIRST_CODE, ensemble_attributes
+from gpu_dtree.model.tree import LEAF
 
 MISSING_INTEGER = -(2**63)
 """Marks a missing value in an int64 input. It is also NumPy's NaT."""
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
 _IR_VERSION = 10
-_BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
 
 
 def to_onnx(model: Fitted, by_column: bool, missing_text: str) -> onnx.ModelProto:
@@ -46,7 +45,7 @@ def to_onnx(model: Fitted, by_column: bool, missing_text: str) -> onnx.ModelProt
     encoded = [_encode(graph, read(index), model.schema[index], missing_text) for index in used]
     # A model with no splits still needs to know how many rows there are.
     table = graph.add("Concat", *encoded or [_double(graph, graph.add("Equal", read(0), read(0)))], axis=1)
-    leaves = graph.add("TreeEnsemble", table, domain="ai.onnx.ml", **_ensemble(model, np.array(used)))
+    leaves = graph.add("TreeEnsemble", table, domain="ai.onnx.ml", **ensemble_attributes(model, used))
     outputs = _answers(graph, model, _mean_value(graph, model, leaves))
     taken = {each.name for each in inputs}
     results = []
@@ -154,59 +153,19 @@ def _category_codes(graph: _Graph, values: str, column: Column, missing_text: st
     else:
         keys = np.array([*codes, np.nan], np.float64)
     unseen = len(column.levels) if column.kind == "nominal" else np.nan
-    return graph.add(
+    encoded = graph.add(
         "LabelEncoder",
         values,
         domain="ai.onnx.ml",
         keys_tensor=numpy_helper.from_array(keys),
-        values_tensor=numpy_helper.from_array(np.array([*codes.values(), np.nan])),
-        default_tensor=numpy_helper.from_array(np.array([unseen], np.float64)),
+        values_tensor=numpy_helper.from_array(np.array([*codes.values(), np.nan]) + FIRST_CODE),
+        default_tensor=numpy_helper.from_array(np.array([unseen + FIRST_CODE], np.float64)),
     )
-
-
-def _ensemble(model: Fitted, used: np.ndarray) -> dict[str, Any]:
-    """TreeEnsemble's attributes. Each tree is a target of its own, whose value is the leaf's number."""
-    parts, roots, n_splits, n_leaves = [], [], 0, 0
-    for target, tree in enumerate(model.trees):
-        part = _tree_arrays(tree, used, n_splits, n_leaves)
-        parts.append(part | {"leaf_targetids": np.full(tree.n_leaves, target)})
-        roots.append(n_splits)
-        n_splits, n_leaves = n_splits + len(part["nodes_modes"]), n_leaves + tree.n_leaves
-    attributes: dict[str, Any] = {"n_targets": len(model.trees), "tree_roots": roots}
-    for name in parts[0]:
-        joined = np.concatenate([part[name] for part in parts])
-        if len(joined):
-            attributes[name] = (
-                joined.tolist() if joined.dtype == np.int64 else numpy_helper.from_array(joined)
-            )
-    return attributes
-
-
-def _tree_arrays(tree: Tree, used: np.ndarray, first_split: int, first_leaf: int) -> dict[str, np.ndarray]:
-    """Splits and leaves are numbered apart. A tree that is one leaf gets a split that leads to it twice."""
-    is_leaf = tree.children_left == LEAF
-    number = np.where(is_leaf, first_leaf + is_leaf.cumsum(), first_split + (~is_leaf).cumsum()) - 1
-    splits = np.flatnonzero(~is_leaf) if tree.node_count > 1 else np.array([0])
-    threshold, missing_left = tree.threshold[splits], tree.missing_go_to_left[splits] != 0
-    # A nominal split is true for the categories that do not go the way of missing values.
-    is_nominal = np.isnan(threshold)
-    left, right = tree.children_left[splits].clip(min=0), tree.children_right[splits].clip(min=0)
-    swapped = is_nominal & missing_left
-    true, false = np.where(swapped, right, left), np.where(swapped, left, right)
-    nodes, codes = listed_against_missing(tree)
-    ends = np.searchsorted(nodes, splits[is_nominal], side="right")
-    return {
-        "nodes_featureids": np.searchsorted(used, tree.feature[splits]).astype(np.int64),
-        "nodes_modes": np.where(is_nominal, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8),
-        "nodes_splits": np.where(is_nominal, 0.0, threshold),
-        "nodes_missing_value_tracks_true": (missing_left & ~is_nominal).astype(np.int64),
-        "nodes_truenodeids": number[true],
-        "nodes_trueleafs": is_leaf[true].astype(np.int64),
-        "nodes_falsenodeids": number[false],
-        "nodes_falseleafs": is_leaf[false].astype(np.int64),
-        "membership_values": np.insert(codes.astype(np.float64), ends, np.nan),
-        "leaf_weights": np.arange(tree.n_leaves, dtype=np.float64),
-    }
+    if kind != TensorProto.DOUBLE:
+        return encoded
+    return graph.add(
+        "Where", graph.add("IsNaN", values), values, encoded
+    )  # not every runtime finds a NaN key
 
 
 def _mean_value(graph: _Graph, model: Fitted, leaves: str) -> str:

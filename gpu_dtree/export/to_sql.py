@@ -10,8 +10,6 @@ from gpu_dtree.export.sql_conditions import split_conditions
 from gpu_dtree.export.sql_dialects import DATABASES, Database, Inexpressible
 from gpu_dtree.model.tree import LEAF, Tree
 
-MAX_NESTING = 6
-"""Of CASE in CASE. SQLite's parser overflows at about 15, and the user's query needs some room."""
 MAX_TERMS = 400
 """In one sum. Each adds to the expression's depth, which SQLite and DuckDB limit to 1,000."""
 MAX_ARGUMENTS = 100
@@ -29,12 +27,15 @@ def to_sql(
         raise ValueError(f"duration_unit must be one of {list(DURATION_UNITS)}, but is {duration_unit!r}.")
     output = _chosen_output(output, model.trees[0].n_outputs)
     database = DATABASES[dialect](duration_unit)
-    trees = list(zip(model.trees, split_conditions(model, database), strict=True))
+    conditions = split_conditions(model, database)
     alias = unused_name("score", model.schema)
 
-    def terms(index: int) -> list[str]:
-        cases = (_Case(*each, each[0].value[:, output, index], database.real) for each in trees)
-        return [database.as_double(case.expression()) for case in cases]
+    def case(index: int, values: np.ndarray, write: Callable[[Any], str]) -> str:
+        return _Case(model.trees[index], conditions[index], values, write, database.max_nesting).expression()
+
+    def terms(share: int) -> list[str]:
+        values = (tree.value[:, output, share] for tree in model.trees)
+        return [database.as_double(case(*each, database.real)) for each in enumerate(values)]
 
     if probability_of is not None:
         return _of_means([terms(_class_index(model, output, probability_of))], _only, alias)
@@ -44,9 +45,9 @@ def to_sql(
         labels = [database.literal(label) for label in model.labels(output)]
     except Inexpressible as error:
         raise ValueError(f"{dialect} cannot express the labels of y: {'. '.join(error.args)}.") from None
-    if len(trees) == 1 or len(labels) == 1:
+    if len(model.trees) == 1 or len(labels) == 1:
         best = model.trees[0].value[:, output].argmax(axis=1)
-        return _Case(*trees[0], best, labels.__getitem__).expression()
+        return case(0, best, labels.__getitem__)
     sums = [terms(index) for index in range(len(labels))]
     return _of_means(sums, lambda means: _best_label(means, labels, database), alias)
 
@@ -79,9 +80,14 @@ class _Case:
     """
 
     def __init__(
-        self, tree: Tree, conditions: dict[int, str], values: np.ndarray, write: Callable[[Any], str]
+        self,
+        tree: Tree,
+        conditions: dict[int, str],
+        values: np.ndarray,
+        write: Callable[[Any], str],
+        max_nesting: int,
     ) -> None:
-        self.conditions, self.write = conditions, write
+        self.conditions, self.write, self.max_nesting = conditions, write, max_nesting
         self.left, self.missing_left = tree.children_left.tolist(), tree.missing_go_to_left.tolist()
         self.values = values.tolist()
         self.nesting = [0] * tree.node_count
@@ -107,7 +113,7 @@ class _Case:
             otherwise = self.left[node] + 1 - self.missing_left[node]
             if self.nesting[when] > self.nesting[otherwise]:
                 condition, when, otherwise = f"({condition}) IS NOT TRUE", otherwise, when
-            if self.nesting[when] >= MAX_NESTING:
+            if self.nesting[when] >= self.max_nesting:
                 yield from self._branches(when, [*guards, condition], indent)
             else:
                 yield f"WHEN {' AND '.join([*guards, condition])} THEN {self.expression(when, indent)}"
