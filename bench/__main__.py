@@ -1,11 +1,10 @@
-"""Time gpu_dtree beside scikit-learn, cuML and XGBoost, and print a report in Markdown.
+"""Time gpu_dtree beside scikit-learn, shap, cuML and XGBoost, and print a report in Markdown.
 
 With a GPU it runs the GPU's sizes; without one, the CPU's sizes against scikit-learn.
 The exit status is 1 if one of our runs failed or gave a wrong result.
 """
 
 import argparse
-import json
 import math
 import re
 import shlex
@@ -18,11 +17,11 @@ from bench import report
 from bench.goals import Case
 from bench.runner import Limits, Runner
 from bench.suites import SUITES
-from bench.workload import CUML, OURS, SKLEARN, XGBOOST, Outcome, Setup, Workload
+from bench.workload import CUML, OURS, SHAP, SKLEARN, XGBOOST, Outcome, Setup, Workload
 from gpu_dtree.device.status import gpu_status
-from gpu_dtree.model.atomic import replacing
 
-_PEERS = {"sklearn": SKLEARN, "cuml": CUML, "xgboost": XGBOOST}
+_PEERS = {"sklearn": SKLEARN, "shap": SHAP, "cuml": CUML, "xgboost": XGBOOST}
+_GPU_PEERS = ("cuml", "xgboost")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -33,8 +32,7 @@ def build_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help="default: all")
-    add("--quick", action="store_true", help="only a few main workloads, at their full size")
+    add("suites", nargs="*", metavar="SUITE", default=["main"], help="default: main")
     add("--only", type=re.compile, default="", metavar="REGEX", help="only the workloads whose label matches")
     add("--list", action="store_true", help="print the labels, and run nothing")
     add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="whose sizes and peers to run")
@@ -63,13 +61,13 @@ def build_parser() -> argparse.ArgumentParser:
     add("--limit", type=float, metavar="SECONDS", help="for one run of a peer (15 with a GPU, else 30)")
     add("--minutes", type=float, help="start no more work after this long (9 with a GPU, else no limit)")
     add("--max-rows", type=int, metavar="N", help="shrink larger workloads, which then have no goals")
-    add("--json", type=Path, metavar="FILE", help="also write the results here, as they come")
+    add("--stages", action="store_true", help="also time each stage of our work, in a further run")
     return parser
 
 
 def _peer_path(text: str) -> tuple[str, str]:
     peer, _, folder = text.partition("=")
-    if peer not in ("cuml", "xgboost") or not folder or not Path(folder).is_dir():
+    if peer not in _GPU_PEERS or not folder or not Path(folder).is_dir():
         raise argparse.ArgumentTypeError("give cuml=DIR or xgboost=DIR, with a folder that exists")
     return _PEERS[peer], str(Path(folder).resolve())
 
@@ -81,9 +79,9 @@ def select(options: argparse.Namespace, on_gpu: bool) -> dict[str, list[Case]]:
         return case._replace(workload=case.workload.but(rows=options.max_rows), goals=())
 
     def wanted(case: Case) -> bool:
-        return (case.quick or not options.quick) and bool(options.only.search(case.workload.label))
+        return bool(options.only.search(case.workload.label))
 
-    chosen = {name: map(shrunk, filter(wanted, SUITES[name](on_gpu))) for name in options.suites or SUITES}
+    chosen = {name: map(shrunk, filter(wanted, SUITES[name](on_gpu))) for name in options.suites}
     return {name: list(dict.fromkeys(cases)) for name, cases in chosen.items()}
 
 
@@ -106,32 +104,20 @@ def main(argv: Sequence[str]) -> int:
     limits = Limits(
         options.limit or (15 if on_gpu else 30), 60 * (options.minutes or (9 if on_gpu else math.inf))
     )
-    runner = Runner(Setup(on_gpu, options.data, options.fashion_mnist, tuple(options.peer_path)), limits)
-    peers = [_PEERS[peer] for peer in options.peers if on_gpu or peer == "sklearn"]
+    setup = Setup(on_gpu, options.data, options.fashion_mnist, tuple(options.peer_path), options.stages)
+    runner = Runner(setup, limits)
+    peers = [_PEERS[peer] for peer in options.peers if on_gpu or peer not in _GPU_PEERS]
     outcomes: dict[tuple[Workload, str], Outcome] = {}
-    heading = {
-        "command": shlex.join(["python", "-m", "bench", *argv]),
-        "machine": report.describe_machine(gpu if on_gpu else None),
-        "versions": runner.versions,
-    }
-
-    def collect() -> report.Json:
-        results = heading | {"rows": report.rows_of(suites, outcomes)}
-        if options.json:
-            with replacing(options.json) as draft:
-                draft.write_text(json.dumps(results, indent=1))
-        return results
-
     with suppress(KeyboardInterrupt):  # report what there is
         for workload, name, outcome in runner.run(cases, peers):
             outcomes[workload, name] = outcome
             detail = report.duration(outcome.seconds) if outcome.seconds else outcome.note
             print(f"{name}: {workload.label}: {outcome.status}, {detail}", file=sys.stderr)
-            collect()
-    print(report.markdown(collect()))
-    return int(
-        any(name == OURS and each.status in ("failed", "cut off") for (_, name), each in outcomes.items())
-    )
+    facts = {"Command": f"`{shlex.join(['python', '-m', 'bench', *argv])}`"}
+    facts |= report.describe_machine(gpu if on_gpu else None) | runner.versions
+    print(report.markdown(facts, suites, outcomes))
+    ours = (outcome.status for (_, name), outcome in outcomes.items() if name == OURS)
+    return int(any(status in ("failed", "timed out") for status in ours))
 
 
 if __name__ == "__main__":

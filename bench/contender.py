@@ -20,8 +20,6 @@ class Contender:
 
     version: str
     xp: Any = np
-    compiles = False
-    """Whether a first run may be slow for reasons that a second is not, however long it takes."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -30,6 +28,10 @@ class Contender:
     def objection(workload: Workload) -> str | None:
         """Why the library cannot do this work, if it cannot."""
         return None
+
+    def needs_warm_up(self, workload: Workload) -> bool:
+        """Whether a first run may be slow for reasons that a second is not, however long it takes."""
+        return False
 
     def fitter(self, workload: Workload, data: Data) -> Run:
         """A function that returns a fitted model. Only what it does is timed."""
@@ -67,10 +69,15 @@ class Contender:
 
 def estimator(trees: Any, forests: Any, workload: Workload, **more: Any) -> Any:
     """The workload's estimator, from modules that have scikit-learn's names."""
-    parameters = {"max_depth": workload.depth, **dict(workload.parameters), **more}
+    parameters: dict[str, Any] = {"max_depth": workload.depth, "random_state": 0}
     if workload.criterion:
         parameters["criterion"] = workload.criterion
-    kind = "Classifier" if workload.classes else "Regressor"
-    if not workload.trees:
-        return getattr(trees, f"DecisionTree{kind}")(**parameters)
-    return getattr(forests, f"RandomForest{kind}")(workload.trees, n_jobs=-1, random_state=0, **parameters)
+    if workload.twist == "monotonic":  # the target of `make_data` rises with these columns
+        parameters["monotonic_cst"] = [int(4 <= column < 13) for column in range(workload.columns)]
+    if workload.trees:
+        parameters |= {"n_estimators": workload.trees, "n_jobs": -1}
+    family = workload.family or ("RandomForest" if workload.trees else "DecisionTree")
+    name = family + ("Classifier" if workload.classes else "Regressor")
+    return getattr(forests if workload.trees else trees, name)(
+        **parameters | dict(workload.parameters) | more
+    )

@@ -14,14 +14,14 @@ from gpu_dtree.arrays import Array, namespace_of, spans, to_host
 from gpu_dtree.data.features import read_table
 from gpu_dtree.datasets import make_data
 
-NOMINAL_COLUMNS, NOMINAL_LEVELS = 8, 100
+NOMINAL_COLUMNS, NOMINAL_CATEGORIES = 8, 100
 HELD_OUT_ROWS = 20_000
-_CHUNK_CELLS = 1 << 29
+_CHUNK_VALUES = 1 << 29
 
 
 class Data(NamedTuple):
     X: Array
-    """Plain numbers: the levels of a real set are codes."""
+    """Plain numbers: the categories of a real set are codes."""
     y: Array
     weights: Array | None = None
     frame: Any = None
@@ -48,12 +48,12 @@ def _synthetic(workload: Workload, xp: Any, home: Any) -> tuple[Array, Array]:
     """A large table is drawn in parts, by the GPU if there is one."""
     rows, columns = workload.rows, workload.columns
     classes = 1000 if workload.twist == "rare class" else workload.classes
-    if rows * columns <= _CHUNK_CELLS:
+    if rows * columns <= _CHUNK_VALUES:
         return make_data(rows, columns, classes, xp=xp)
     if home is np and rows * (4 * columns + 32) > 0.7 * host_bytes():
         raise Skip("too little host memory")
     X, targets = home.empty((rows, columns), np.float32), []
-    for seed, span in enumerate(spans(rows, _CHUNK_CELLS // columns)):
+    for seed, span in enumerate(spans(rows, _CHUNK_VALUES // columns)):
         part, target = make_data(span.stop - span.start, columns, classes, seed, xp)
         if home is xp:
             X[span] = part
@@ -67,6 +67,8 @@ def _twisted(workload: Workload, X: Array, y: Array) -> Data:
     xp, rows = namespace_of(X), len(X)
     if workload.criterion == "poisson":
         y = xp.floor(xp.exp(y / 3))
+    elif workload.criterion == "gamma":
+        y = xp.exp(y / 3)
     match workload.twist:
         case "weights":
             return Data(X, y, 0.1 + xp.random.default_rng(1).random(rows))
@@ -75,8 +77,10 @@ def _twisted(workload: Workload, X: Array, y: Array) -> Data:
         case "10% NaN":
             X = xp.where(xp.random.default_rng(1).random(X.shape, dtype=np.float32) < 0.1, np.nan, X)
         case "nominal":  # equal slices of the values, under shuffled codes
-            slices = xp.floor((X[:, :NOMINAL_COLUMNS] / 5 + 0.5) * NOMINAL_LEVELS).clip(0, NOMINAL_LEVELS - 1)
-            X[:, :NOMINAL_COLUMNS] = slices * 37 % NOMINAL_LEVELS
+            slices = xp.floor((X[:, :NOMINAL_COLUMNS] / 5 + 0.5) * NOMINAL_CATEGORIES).clip(
+                0, NOMINAL_CATEGORIES - 1
+            )
+            X[:, :NOMINAL_COLUMNS] = slices * 37 % NOMINAL_CATEGORIES
         case "4 outputs":
             y = y[:, None] + X[:, :4]
         case "heavy ties":
@@ -118,9 +122,8 @@ def _table_file(folder: str | None, name: str) -> Data:
     else:
         table = parquet.read_table(path)
     table = table.filter(table[facts.target].is_valid())
-    y, frame = read_table(table.select([facts.target])).values[:, 0], table.drop_columns(facts.target)
-    if facts.classes:
-        y = np.unique(y, return_inverse=True)[1].astype(np.int32)
+    y, frame = table[facts.target].to_numpy(), table.drop_columns(facts.target)
+    y = np.unique(y, return_inverse=True)[1].astype(np.int32) if facts.classes else y.astype(np.float64)
     return Data(read_table(frame).values, y, None, frame)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
-from bench.workload import OURS, SKLEARN, Outcome, Workload
+from bench.workload import CUML, OURS, SKLEARN, XGBOOST, Outcome, Workload
 
 Outcomes: TypeAlias = Mapping[tuple[Workload, str], Outcome]
 
@@ -20,9 +20,9 @@ def timed(outcomes: Outcomes, workload: Workload, contender: str = OURS) -> Outc
 
 
 def speedup(outcomes: Outcomes, workload: Workload, peers: tuple[str, ...]) -> tuple[float, bool] | None:
-    """The time of the fastest of `peers` over ours, and whether that peer was cut off."""
+    """The time of the fastest of `peers` over ours, and whether that peer timed out."""
     ours, theirs = timed(outcomes, workload), (outcomes.get((workload, peer)) for peer in peers)
-    times = [(each.seconds, each.status == "cut off") for each in theirs if each and each.seconds]
+    times = [(each.seconds, each.status == "timed out") for each in theirs if each and each.seconds]
     return (min(times)[0] / ours.seconds, min(times)[1]) if ours and times else None
 
 
@@ -58,6 +58,19 @@ class AtMost(NamedTuple):
         return Verdict(goal, f"{ratio:.2f}x", self.factor / ratio)
 
 
+class Scales(NamedTuple):
+    """At least this many times as fast as our own time on the quickest of `bases`."""
+
+    factor: float
+    bases: tuple[Workload, ...]
+    of: str
+
+    def judge(self, workload: Workload, outcomes: Outcomes) -> Verdict:
+        goal = f"at least {self.factor:g}x as fast as {self.of}"
+        ratio = AtMost(1, self.bases, self.of).judge(workload, outcomes).margin
+        return Verdict(goal, f"{ratio:.2f}x", ratio / self.factor) if ratio else Verdict(goal)
+
+
 class Faster(NamedTuple):
     """At least this many times as fast as the fastest of `peers`."""
 
@@ -74,16 +87,16 @@ class Faster(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """At most this many bytes of device memory a cell and a row."""
+    """At most this many bytes of device memory a value and a row."""
 
-    cell: int
+    value: int
     row: int
 
     def judge(self, workload: Workload, outcomes: Outcomes) -> Verdict:
-        goal, ours = f"{self.cell} bytes a cell and {self.row} a row", timed(outcomes, workload)
+        goal, ours = f"{self.value} bytes a value and {self.row} a row", timed(outcomes, workload)
         if not ours or not ours.peak_bytes:
             return Verdict(goal)
-        allowed = workload.rows * (self.cell * workload.columns + self.row)
+        allowed = workload.rows * (self.value * workload.columns + self.row)
         return Verdict(goal, f"{ours.peak_bytes / allowed:.0%} of that", allowed / ours.peak_bytes)
 
 
@@ -103,7 +116,7 @@ class Accuracy(NamedTuple):
         )
 
 
-Goal: TypeAlias = Within | AtMost | Faster | Memory | Accuracy
+Goal: TypeAlias = Within | AtMost | Scales | Faster | Memory | Accuracy
 
 
 class Case(NamedTuple):
@@ -111,10 +124,9 @@ class Case(NamedTuple):
 
     workload: Workload
     goals: tuple[Goal, ...] = ()
-    peers: bool = True
-    quick: bool = False
+    peers: tuple[str, ...] = (SKLEARN, CUML, XGBOOST)
 
     @property
     def bases(self) -> list[Workload]:
         """What else we must time to judge the goals."""
-        return [base for goal in self.goals if isinstance(goal, Within | AtMost) for base in goal.bases]
+        return [base for goal in self.goals for base in getattr(goal, "bases", ())]

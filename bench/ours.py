@@ -5,7 +5,9 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +19,7 @@ from scipy import sparse
 
 import gpu_dtree
 from bench import checks
-from bench.contender import LONG_RUN, Contender, Run, estimator
+from bench.contender import Contender, Run, estimator
 from bench.data import NOMINAL_COLUMNS, Data
 from bench.workload import GIVEN_NODES, Outcome, Setup, Skip, Workload
 from gpu_dtree.arrays import on_device
@@ -45,9 +47,13 @@ class Ours(Contender):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.xp, self.compiles = import_module("cupy") if setup.on_gpu else np, setup.on_gpu
-        self._check: Any = None
+        self.xp = import_module("cupy") if setup.on_gpu else np
+        self._check: Callable[[Any], None] | None = None
         self._folder: TemporaryDirectory[str] | None = None
+
+    def needs_warm_up(self, workload: Workload) -> bool:
+        """A first fit compiles kernels, or starts a forest's worker processes."""
+        return self.setup.on_gpu or (workload.trees > 0 and workload.action in ("fit", "accuracy"))
 
     def fitter(self, workload: Workload, data: Data) -> Run:
         X = _contained(workload, data)
@@ -66,31 +72,29 @@ class Ours(Contender):
         checks.check_root(workload, sample, self._device(workload))
         if self.setup.on_gpu:
             checks.check_twins(*(self.fitter(few.but(device=name), sample)() for name in ("cuda", "cpu")))
-        if workload.action in ("command", "scored command", "read and fit"):
+        if workload.action in ("command", "read and fit"):
             return self._from_file(workload, data)
         fit = self.fitter(workload, data)
-        if workload.action != "predict":
+        if workload.action in ("fit", "accuracy"):
             self._check = lambda model: checks.check_counts(workload, model, _contained(workload, data))
             return fit
-        model = fit()
-        self._check = lambda predicted: checks.check_predictions(model, sample, predicted)
-        return lambda: model.predict(data.X)
+        return self._method_of(fit(), workload, data)
 
     def check(self, workload: Workload, data: Data, result: Any) -> None:
-        self._check(result)
+        if self._check:
+            self._check(result)
 
     def inspect(self, workload: Workload, run: Run, outcome: Outcome) -> None:
         """Stages and memory each get a run, since watching either slows the other."""
-        if not self.setup.on_gpu and outcome.seconds > 2 * LONG_RUN:
-            return
-        with profile() as stages:
-            start = perf_counter()
-            run()
-            self.wait()
-        # The threads of a forest on the CPU keep no profile: their time is among the rest.
-        outcome.stages = stages | {"the rest": max(0.0, perf_counter() - start - sum(stages.values()))}
+        if self.setup.stages:
+            with profile() as stages:
+                start = perf_counter()
+                run()
+                self.wait()
+            # The workers of a forest on the CPU keep no profile: their time is among the rest.
+            outcome.stages = stages | {"the rest": max(0.0, perf_counter() - start - sum(stages.values()))}
         if self.setup.on_gpu:
-            outcome.peak_bytes = self._peak_bytes(run)
+            outcome.peak_bytes = peak_bytes(run)
 
     def release(self) -> None:
         self._check = None
@@ -112,6 +116,19 @@ class Ours(Contender):
     def _device(self, workload: Workload) -> str:
         return workload.device or ("cuda" if self.setup.on_gpu else "cpu")
 
+    def _method_of(self, model: Any, workload: Workload, data: Data) -> Run:
+        match workload.action:
+            case "predict":
+                self._check = partial(checks.check_predictions, model, data.head(checks.SAMPLE_ROWS))
+                return partial(model.predict, data.X)
+            case "shap_values":
+                X = data.X[: workload.explained_rows]
+                self._check = partial(checks.check_shap_values, model, X)
+                return partial(model.shap_values, X)
+            case "to_sql":
+                return partial(model.to_sql, dialect="duckdb")
+        return getattr(model, workload.action)
+
     def _splitter(self, workload: Workload, data: Data) -> Run:
         criterion = workload.criterion or ("gini" if workload.classes else "squared_error")
         splitter = gpu_dtree.Splitter(data.X, data.y, criterion, device=self._device(workload))
@@ -123,7 +140,7 @@ class Ours(Contender):
     def _from_file(self, workload: Workload, data: Data) -> Run:
         from gpu_dtree.cli.main import main
 
-        parquet, frame = _optional("pyarrow.parquet"), _contained(workload, data)
+        parquet, frame = import_module("pyarrow.parquet"), _contained(workload, data)
         self._folder = TemporaryDirectory()
         file, saved = Path(self._folder.name, "table.parquet"), Path(self._folder.name, "model")
         parquet.write_table(frame.append_column("y", [data.y]), file)
@@ -136,29 +153,35 @@ class Ours(Contender):
             options = ["--target", "y", "--output", str(saved), "--device", self._device(workload)]
             options += ["--max-depth", str(workload.depth)] * (workload.depth is not None)
             with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as errors:
-                status = main(["fit", str(file), *options, *["--no-score"] * (workload.action == "command")])
+                status = main(["fit", str(file), *options, "--no-score"])
             checks.require(status == 0, errors.getvalue())
 
         if workload.action == "read and fit":
             self._check = lambda model: checks.check_counts(workload, model, frame)
             return read_and_fit
-        _optional("duckdb")
+        import_module("duckdb")
         self._check = lambda _: checks.check_counts(workload, gpu_dtree.load(saved), frame)
         return command
 
-    def _peak_bytes(self, run: Run) -> int:
-        pool = self.xp.get_default_memory_pool()
-        before = peak = pool.used_bytes()
 
-        def allocate(size: int) -> Any:
+def peak_bytes(run: Run) -> int:
+    """The most GPU memory that the arrays made by `run` hold at one time, in any of CuPy's pools."""
+    import cupy
+
+    class Watcher(cupy.cuda.MemoryHook):
+        def malloc_postprocess(self, mem_ptr: int, mem_size: int, **_: int) -> None:
             nonlocal peak
-            memory = pool.malloc(size)
-            peak = max(peak, pool.used_bytes())
-            return memory
+            live[mem_ptr] = mem_size
+            peak = max(peak, sum(live.values()))
 
-        with self.xp.cuda.using_allocator(allocate):
-            run()
-        return peak - before
+        def free_postprocess(self, mem_ptr: int, **_: int) -> None:
+            live.pop(mem_ptr, None)
+
+    live: dict[int, int] = {}
+    peak = 0
+    with Watcher():
+        run()
+    return peak
 
 
 def _contained(workload: Workload, data: Data) -> Any:
@@ -166,21 +189,14 @@ def _contained(workload: Workload, data: Data) -> Any:
         case "Arrow" if data.frame is not None:
             return data.frame
         case "Arrow":
-            return _optional("pyarrow").table({f"x{i}": column for i, column in enumerate(data.X.T)})
+            return import_module("pyarrow").table({f"x{i}": column for i, column in enumerate(data.X.T)})
         case "pandas":
-            return _optional("pandas").DataFrame(data.X)
+            return import_module("pandas").DataFrame(data.X)
         case "sparse":
             return sparse.csr_array(data.X)
         case "PyTorch":
-            torch = _optional("torch")
+            torch = import_module("torch")
             if on_device(data.X) and not torch.cuda.is_available():
                 raise Skip("this PyTorch cannot use the GPU")
             return torch.from_dlpack(data.X)
     return data.X
-
-
-def _optional(name: str) -> Any:
-    try:
-        return import_module(name)
-    except ModuleNotFoundError as error:
-        raise Skip(f"{error.name} is not installed") from None

@@ -4,31 +4,25 @@ import json
 import math
 import warnings
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 from joblib import cpu_count
 
+import gpu_dtree
 from bench.contender import Contender, Run, estimator
 from bench.data import Data
 from bench.workload import Setup, Skip, Workload
 from gpu_dtree.arrays import Array, namespace_of
 
 _SKLEARN_SECONDS = 2e-7
-"""Roughly what scikit-learn takes for a cell of continuous values on one level."""
-
-
-def _installed(name: str) -> Any:
-    if find_spec(name) is None:
-        raise Skip("not installed")
-    return import_module(name)
+"""Roughly what scikit-learn takes for a continuous value on one level."""
 
 
 class ScikitLearn(Contender):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.version = _installed("sklearn").__version__
+        self.version = import_module("sklearn").__version__
 
     @staticmethod
     def objection(workload: Workload) -> str | None:
@@ -51,12 +45,28 @@ class ScikitLearn(Contender):
         return lambda: estimator(tree, ensemble, workload).fit(data.X, data.y, sample_weight=data.weights)
 
 
+class Shap(Contender):
+    """Its TreeExplainer on our own trees. Neither building it nor its check of the sums is timed."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.library = import_module("shap")
+        self.version = self.library.__version__
+
+    def fitter(self, workload: Workload, data: Data) -> Run:
+        return lambda: estimator(gpu_dtree, gpu_dtree, workload, device="cpu").fit(data.X, data.y)
+
+    def prepare(self, workload: Workload, data: Data) -> Run:
+        explainer = self.library.TreeExplainer(self.fitter(workload, data)().to_sklearn())
+        return lambda: explainer.shap_values(data.X[: workload.explained_rows], check_additivity=False)
+
+
 class Cuml(Contender):
     """Its Python estimator with 128 bins, on an RMM pool. A single tree is a forest of one, on all rows."""
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.version, self.xp = _installed("cuml").__version__, _installed("cupy")
+        self.version, self.xp = import_module("cuml").__version__, import_module("cupy")
         import rmm
         from rmm.allocators.cupy import rmm_cupy_allocator
 
@@ -89,7 +99,7 @@ class Xgboost(Contender):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.library, self.xp = _installed("xgboost"), _installed("cupy")
+        self.library, self.xp = import_module("xgboost"), import_module("cupy")
         self.version = self.library.__version__
         with warnings.catch_warnings(action="ignore"):  # it only warns when it falls back to the CPU
             probe = self.library.train({"device": "cuda"}, self.library.DMatrix(np.eye(2), [0, 1]), 1)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from bench.goals import Case
 from bench.peers import ScikitLearn
 from bench.worker import CONTENDERS, RUNNING, serve
-from bench.workload import CUML, OURS, SKLEARN, XGBOOST, Outcome, Setup, Workload
+from bench.workload import CUML, OURS, SHAP, SKLEARN, XGBOOST, Outcome, Setup, Workload
 
-_SHARES = {OURS: 10, CUML: 5, XGBOOST: 2, SKLEARN: 2}
+_SHARES = {OURS: 10, CUML: 5, XGBOOST: 2, SKLEARN: 2, SHAP: 1}
 """How the time that is left is divided among the contenders that have yet to run."""
 _PATIENCE = 300.0
 """Seconds for anything but a peer's run: making data, checking, and our own runs."""
@@ -31,7 +31,8 @@ class Runner:
 
     def run(self, cases: list[Case], peers: list[str]) -> Iterator[tuple[Workload, str, Outcome]]:
         end = monotonic() + self.limits.total_seconds
-        waiting = [name for name in CONTENDERS if name == OURS or (name in peers and self._is_there(name))]
+        wanted = (name for name in CONTENDERS if name in (OURS, *peers) and workloads_of(cases, name))
+        waiting = list(filter(self._is_there, wanted))
         while waiting:
             share = _SHARES[waiting[0]] / sum(_SHARES[name] for name in waiting)
             name, deadline = waiting.pop(0), monotonic() + share * (end - monotonic())
@@ -40,7 +41,7 @@ class Runner:
 
     def _is_there(self, name: str) -> bool:
         """Known before our turn, so that no time is set aside for a peer that is absent."""
-        if name == SKLEARN:
+        if name in (OURS, SKLEARN):
             return True
         with closing(self._start(name)) as process:
             return isinstance(process.greeting, str)
@@ -61,7 +62,7 @@ class Runner:
                     continue
                 process = process or self._start(name)
                 outcome = process.measure(workload, limit)
-                if outcome.status in ("cut off", "failed"):  # still running, or with a broken GPU context
+                if outcome.status in ("timed out", "failed"):  # still running, or with a broken GPU context
                     process.close(at_once=True)
                     process = None
                 yield workload, outcome
@@ -80,7 +81,7 @@ class Runner:
 def workloads_of(cases: list[Case], contender: str) -> list[Workload]:
     if contender == OURS:
         return list(dict.fromkeys(each for case in cases for each in (*case.bases, case.workload)))
-    return list(dict.fromkeys(case.workload for case in cases if case.peers))
+    return list(dict.fromkeys(case.workload for case in cases if contender in case.peers))
 
 
 class _Process:
@@ -102,7 +103,9 @@ class _Process:
                 return message
             phase = message
         return (
-            Outcome("cut off", limit) if phase == RUNNING else Outcome("failed", note="it stopped answering")
+            Outcome("timed out", limit)
+            if phase == RUNNING
+            else Outcome("failed", note="it stopped answering")
         )
 
     def close(self, at_once: bool = False) -> None:

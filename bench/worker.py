@@ -11,14 +11,20 @@ from typing import Any
 from bench import data
 from bench.contender import LONG_RUN, Contender, Run
 from bench.ours import Ours
-from bench.peers import Cuml, ScikitLearn, Xgboost
-from bench.workload import CUML, OURS, SKLEARN, XGBOOST, Outcome, Setup, Skip, Workload
+from bench.peers import Cuml, ScikitLearn, Shap, Xgboost
+from bench.workload import CUML, OURS, SHAP, SKLEARN, XGBOOST, Outcome, Setup, Skip, Workload
 
-CONTENDERS: dict[str, type[Contender]] = {OURS: Ours, CUML: Cuml, XGBOOST: Xgboost, SKLEARN: ScikitLearn}
+CONTENDERS: dict[str, type[Contender]] = {
+    OURS: Ours,
+    CUML: Cuml,
+    XGBOOST: Xgboost,
+    SKLEARN: ScikitLearn,
+    SHAP: Shap,
+}
 RUNNING, BUSY = "running", "busy"
 """Phases: inside a run, which the time limit applies to, and outside one."""
 
-_MOST_RUNS, _ENOUGH_SECONDS = 7, 0.7
+_MOST_RUNS, _ENOUGH_SECONDS = 7, 2.0
 
 
 def serve(name: str, setup: Setup, pipe: Connection) -> None:
@@ -56,7 +62,7 @@ def _measure(contender: Contender, workload: Workload, announce: Callable[[str],
     accuracy = contender.accuracy(result, given) if workload.action == "accuracy" else None
     del result
 
-    times = [first] if first > LONG_RUN and not contender.compiles else []
+    times = [first] if first > LONG_RUN and not contender.needs_warm_up(workload) else []
     while len(times) < _MOST_RUNS and sum(times) < _ENOUGH_SECONDS:
         times.append(_clock(contender, run, announce)[0])
     outcome = Outcome("timed", median(times), len(times), accuracy=accuracy)
@@ -78,5 +84,8 @@ def _clock(contender: Contender, run: Run, announce: Callable[[str], None]) -> t
 def _refusal(error: Exception) -> Outcome:
     if isinstance(error, Skip):
         return Outcome("skipped", note=str(error))
+    for each in error, error.__cause__:
+        if isinstance(each, ModuleNotFoundError) and each.name and not each.name.startswith("gpu_dtree"):
+            return Outcome("skipped", note=f"{each.name} is not installed")
     note = " ".join(f"{type(error).__name__}: {error}".split())[:300]
     return Outcome("skipped" if isinstance(error, MemoryError) else "failed", note=note)

@@ -9,7 +9,10 @@ Action: TypeAlias = Literal[
     "accuracy",
     "splitter",
     "command",
-    "scored command",
+    "shap_values",
+    "to_sql",
+    "to_onnx",
+    "rules",
     "read and fit",
     "cold start",
     "start",
@@ -20,6 +23,7 @@ Twist: TypeAlias = Literal[
     "whole weights",
     "10% NaN",
     "nominal",
+    "monotonic",
     "4 outputs",
     "heavy ties",
     "sorted",
@@ -27,7 +31,7 @@ Twist: TypeAlias = Literal[
     "chain",
 ]
 
-OURS, SKLEARN, CUML, XGBOOST = "gpu_dtree", "scikit-learn", "cuML", "XGBoost"
+OURS, SKLEARN, SHAP, CUML, XGBOOST = "gpu_dtree", "scikit-learn", "shap", "cuML", "XGBoost"
 GIVEN_NODES = 1024
 """How many nodes the action "splitter" asks about."""
 
@@ -42,6 +46,8 @@ class Workload:
     trees: int = 0
     """0 for a single tree."""
     criterion: str | None = None
+    family: str | None = None
+    """The start of the estimator's name, if it is neither "DecisionTree" nor "RandomForest"."""
     action: Action = "fit"
     source: str | None = None
     """The name of a real set; None for `make_data`."""
@@ -59,10 +65,17 @@ class Workload:
         return replace(self, **changes)
 
     @property
+    def explained_rows(self) -> int:
+        """How many rows the action "shap_values" asks about."""
+        return min(self.rows, 200 if self.trees else 10_000)
+
+    @property
     def label(self) -> str:
         depth = f"depth {self.depth}" if self.depth else "full depth"
         words = [
             self.action != "fit" and self.action,
+            self.action == "shap_values" and f"{_short(self.explained_rows)} rows",
+            self.family,
             self.source,
             f"{_short(self.rows)} x {self.columns:,}",
             f"{self.classes:,} classes" if self.classes else "regression",
@@ -81,9 +94,9 @@ class Workload:
 
 @dataclass
 class Outcome:
-    status: Literal["timed", "cut off", "skipped", "failed"]
+    status: Literal["timed", "timed out", "skipped", "failed"]
     seconds: float = 0.0
-    """The median of the warm runs, or the limit at which a run was cut off."""
+    """The median of the warm runs, or the limit at which a run timed out."""
     runs: int = 0
     note: str = ""
     accuracy: float | None = None
@@ -99,6 +112,8 @@ class Setup(NamedTuple):
     data_folder: str | None = None
     fashion_folder: str | None = None
     peer_paths: tuple[tuple[str, str], ...] = ()
+    stages: bool = False
+    """Whether to add a run that times each stage."""
 
 
 class Skip(Exception):
