@@ -1,69 +1,89 @@
-"""Text and categorical series as categories and codes, by each library's own hashing."""
+"""Text and categorical series as categories and codes, by each library's own hashing.
+
+narwhals does not expose codes, so these take the native series. With `used_only`, categories that no row
+has may be left out, and reading a few rows does not depend on how many there are.
+"""
 
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals import dependencies as libraries
 
+from gpu_dtree.data.distinct import factorize
 from gpu_dtree.data.vectors import Vector, from_categories
 
 
-def read_categorical(series: nw.Series[Any], subject: str) -> Vector:
-    """narwhals does not expose codes, so this works on the native series."""
-    native = series.to_native()
-    if series.implementation.is_pyarrow():
-        return _read_arrow(native.dictionary_encode(), subject)
-    if series.implementation.is_polars():
-        return _read_polars(native)
-    if series.dtype == nw.String:
-        codes, categories = native.factorize()
-        return from_categories("nominal", categories.tolist(), codes)
-    categories, codes = native.cat.categories.tolist(), native.cat.codes.to_numpy()
-    return from_categories("ordinal" if native.cat.ordered else "nominal", categories, codes)
+def read_pandas(series: Any, used_only: bool) -> Vector:
+    """A pandas or cuDF series. The codes of a cuDF series stay on its GPU."""
+    in_cudf = libraries.is_cudf_series(series)
+    declared = series.dtype.name == "category"
+    if not declared:
+        codes, categories = series.factorize()
+    else:
+        codes, categories = series.cat.codes, series.cat.categories
+        codes = codes.astype(np.int32).fillna(-1).values if in_cudf else codes.to_numpy()
+        if used_only and len(codes) < len(categories):
+            used, codes, _ = factorize(codes, codes < 0)
+            categories = categories.take(used)
+    listed = (categories.to_pandas() if in_cudf else categories).tolist()
+    return from_categories(
+        "ordinal" if declared and series.cat.ordered else "nominal", listed, codes, declared
+    )
 
 
-def _read_polars(series: Any) -> Vector:
+def read_polars(series: Any, used_only: bool) -> Vector:
     """Only an Enum has an order that its user chose."""
-    polars = libraries.get_polars()
-    ordered = series.dtype == polars.Enum
-    if not ordered:
-        series = series.cast(polars.Enum(series.drop_nulls().unique().cast(polars.String)))
+    polars, dtype = libraries.get_polars(), series.dtype
+    ordered = dtype == polars.Enum
+    if used_only or not ordered:
+        series = series.cast(polars.String)
+        series = series.cast(polars.Enum(series.drop_nulls().unique(maintain_order=True)))
     codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-    return from_categories("ordinal" if ordered else "nominal", series.dtype.categories.to_list(), codes)
+    categories = series.dtype.categories.to_list()
+    return from_categories("ordinal" if ordered else "nominal", categories, codes, dtype != polars.String)
 
 
-def _read_arrow(column: Any, subject: str) -> Vector:
+def read_arrow(column: Any, subject: str, used_only: bool) -> Vector:
     """Each chunk may have its own dictionary, and a dictionary may hold a null."""
-    pyarrow = libraries.get_pyarrow()
-    chunks = [_without_null_entry(chunk) for chunk in column.chunks]
-    joined = pyarrow.chunked_array(chunks, column.type).unify_dictionaries().combine_chunks()
-    categories, codes = joined.dictionary.to_pylist(), joined.indices.cast("int32").fill_null(-1).to_numpy()
-    if not column.type.ordered:
-        return from_categories("nominal", categories, codes)
-    if not all(chunk.dictionary.equals(joined.dictionary) for chunk in chunks):
-        ordered = _common_order([chunk.dictionary.to_pylist() for chunk in chunks], subject)
-        place = {category: index for index, category in enumerate(ordered)}
-        categories, codes = ordered, np.array([*map(place.get, categories), -1], np.int32)[codes]
-    return from_categories("ordinal", categories, codes)
+    declared = libraries.get_pyarrow().types.is_dictionary(column.type)
+    column = column if declared else column.dictionary_encode()
+    chunks, dictionary = [], None
+    for chunk in column.chunks:
+        indices = chunk.indices.cast("int64").fill_null(-1).to_numpy()
+        if used_only and declared and len(chunk) < len(chunk.dictionary):
+            used, indices, _ = factorize(indices, indices < 0)
+            chunks.append((_listed(chunk.dictionary.take(used)), [indices]))
+            dictionary = None
+        elif dictionary is not None and chunk.dictionary.equals(dictionary):
+            chunks[-1][1].append(indices)
+        else:
+            chunks.append((_listed(dictionary := chunk.dictionary), [indices]))
+    parts = [from_categories("nominal", listed, np.concatenate(indices)) for listed, indices in chunks]
+    orders = [list(dict.fromkeys(part.categories or ())) for part in parts]
+    if column.type.ordered and not used_only and len(orders) > 1:
+        categories = _common_order(orders, subject)
+    else:
+        categories = list(dict.fromkeys(each for order in orders for each in order))
+    code_of = dict(zip(categories, range(len(categories)), strict=True))
+    codes = [
+        np.array([*map(code_of.get, part.categories or ()), -1], np.int32)[part.values] for part in parts
+    ]
+    kind = "ordinal" if column.type.ordered else "nominal"
+    return Vector(kind, np.concatenate([np.empty(0, np.int32), *codes]), categories, declared=declared)
 
 
-def _without_null_entry(chunk: Any) -> Any:
-    """The same values, with nulls among the indices only. Arrow cannot join the other sort."""
-    if not chunk.dictionary.null_count:
-        return chunk
-    pyarrow = libraries.get_pyarrow()
-    kept = chunk.dictionary.is_valid().to_numpy(zero_copy_only=False)
-    indices = pyarrow.array(np.cumsum(kept) - 1, chunk.type.index_type, mask=~kept).take(chunk.indices)
-    return type(chunk).from_arrays(indices, chunk.dictionary.drop_null(), ordered=chunk.type.ordered)
+def _listed(dictionary: Any) -> list[Any]:
+    """Intervals and periods that pandas wrote are extension types, which only it turns back into values."""
+    from_pandas = getattr(dictionary.type, "extension_name", "").startswith("pandas.")
+    return dictionary.to_pandas().tolist() if from_pandas else dictionary.to_pylist()
 
 
 def _common_order(orders: list[list[Any]], subject: str) -> list[Any]:
     """The one order that agrees with all of `orders`."""
-    neighbours = {pair for order in orders for pair in pairwise(dict.fromkeys(order))}
+    neighbours = {pair for order in orders for pair in pairwise(order)}
     sorter: TopologicalSorter[Any] = TopologicalSorter({each: () for order in orders for each in order})
     for lower, higher in neighbours:
         sorter.add(higher, lower)

@@ -7,45 +7,50 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, namespace_of, on_device
-from gpu_dtree.data.schema import Category, Column
-from gpu_dtree.data.vectors import NUMBER_TYPES, Vector
+from gpu_dtree.arrays import Array, device_of, namespace_of, on_device, to_host
+from gpu_dtree.data.matching import AMBIGUOUS, NUMBER_TYPES, plain_category
+from gpu_dtree.data.precision import as_float64, find_offset, less_offset
+from gpu_dtree.data.schema import Column
+from gpu_dtree.data.spelling import refuse_stray_words
+from gpu_dtree.data.unseen import warn_unseen
+from gpu_dtree.data.vectors import Vector
 
 _FLOAT32_WHOLE = 1 << 24
 """float32 holds every whole number up to this."""
-_THREADED_CELLS = 1 << 22
+_THREADED_VALUES = 1 << 22
 _INFINITIES = frozenset({math.inf, -math.inf})
-_TICKS_PER_MICROSECOND = {"ns": 10**3, "ps": 10**6, "fs": 10**9, "as": 10**12}
 
 
 def describe(vector: Vector, name: str) -> Column:
-    """The schema's entry for a column. Nominal levels depend on nothing but the values present."""
+    """The schema's entry for a column. Nominal categories depend on nothing but the values present."""
+    subject = f"column {name!r} of X"
     if vector.categories is None:
-        return Column(name, vector.kind, time_zone=vector.time_zone)
-    categories = list(vector.categories) if vector.kind == "ordinal" else vector.used_categories()
-    plain = list(map(_level, categories))
-    levels = list(dict.fromkeys(plain))
+        offset = find_offset(vector.values, vector.masked, subject)
+        return Column(name, vector.kind, time_zone=vector.time_zone, offset=offset)
+    if not vector.declared:
+        refuse_stray_words(vector, subject)
+    given = list(vector.categories) if vector.kind == "ordinal" else vector.used_categories()
+    plain = list(map(plain_category, given))
+    categories = list(dict.fromkeys(plain))
+    if not _INFINITIES.isdisjoint(categories):
+        _refuse_infinity(vector.used_categories(), name)
+    if len(categories) < len(given) and holds_numbers(vector) and len(categories) < len(set(given)):
+        raise ValueError(f"Some categories of {subject} differ by less than float64 shows. Make them text.")
     if vector.kind == "nominal":
-        levels.sort(key=lambda level: (isinstance(level, str), level))
-    return Column(name, vector.kind, tuple(levels), levels_are_labels=plain != categories)
+        categories.sort(key=lambda category: (isinstance(category, str), category))
+    return Column(name, vector.kind, tuple(categories), levels_are_labels=plain != given)
 
 
 def encode(vector: Vector, column: Column, unseen_as_missing: bool = False) -> Array:
     """The numbers that stand for `vector` in a table, as `Column` defines them."""
-    if column.kind in ("ordinal", "nominal"):
-        numbers = _level_indices(vector, column, unseen_as_missing)
-    elif column.kind in ("datetime", "duration"):
-        same = vector.kind == column.kind and (vector.time_zone is None) == (column.time_zone is None)
-        numbers = _with_gaps(_microseconds(vector.values), vector.masked) if same else None
-    elif vector.kind in ("numeric", "boolean"):
-        numbers = _with_gaps(vector.values, vector.masked)
+    has_categories = column.kind in ("ordinal", "nominal")
+    if not has_categories:
+        numbers = _numbers(vector, column)
     else:
-        parsed = vector.parsed() if holds_numbers(vector) else None
-        numbers = parsed.values if parsed else None
+        numbers = _category_codes(vector, column, unseen_as_missing) if column.levels else None
     if numbers is not None:
         return numbers
-    unused = column.kind == "nominal" and not column.levels
-    if not unused and not bool(vector.missing().all()):
+    if (column.levels or not has_categories) and not to_host(vector.missing()).all():
         _refuse_kind(vector, column)
     return namespace_of(vector.values).full(len(vector.values), np.nan, np.float32)
 
@@ -56,27 +61,34 @@ def holds_numbers(vector: Vector) -> bool:
 
 
 def stack(columns: Sequence[Array]) -> Array:
-    """One column-major matrix: float32 if that holds every value exactly, otherwise float64."""
-    xp, n_rows = namespace_of(columns[0]), len(columns[0])
-    dtype = np.float32 if all(map(_fits_float32, columns)) else np.float64
-    matrix = xp.empty((n_rows, len(columns)), dtype, order="F")
+    """One column-major matrix, on a GPU if any column is. It is float32 if that loses nothing."""
+    first_on_device = next(filter(on_device, columns), None)
+    xp, dtype = namespace_of(first_on_device), np.float32 if all(map(_fits_float32, columns)) else np.float64
 
     def fill(index: int) -> None:
-        matrix[:, index] = columns[index]
+        column = columns[index]
+        if xp is not np and not on_device(column):
+            column = xp.asarray(column.astype(dtype, copy=False))
+        elif xp is not np and column.dtype == np.float32 != dtype:
+            column = as_float64(column)
+        matrix[:, index] = column
 
-    if on_device(matrix) or matrix.size < _THREADED_CELLS:
-        for index in range(len(columns)):
-            fill(index)
-    else:
-        with ThreadPoolExecutor(8) as threads:  # one thread is held back by page faults
-            list(threads.map(fill, range(len(columns))))
+    with device_of(first_on_device):
+        matrix = xp.empty((len(columns[0]), len(columns)), dtype, order="F")
+        if xp is not np or matrix.size < _THREADED_VALUES:
+            for index in range(len(columns)):
+                fill(index)
+        else:
+            with ThreadPoolExecutor(8) as threads:  # one thread is held back by page faults
+                list(threads.map(fill, range(len(columns))))
     return matrix
 
 
 def _fits_float32(values: Array) -> bool:
+    """On a GPU the type decides, since a look at the values would cost kernels and a wait."""
     if np.can_cast(values.dtype, np.float32):
         return True
-    if values.dtype.kind == "O":
+    if values.dtype.kind == "O" or on_device(values):
         return False
     if values.dtype.kind in "iu":
         return int(values.min()) >= -_FLOAT32_WHOLE and int(values.max()) <= _FLOAT32_WHOLE
@@ -86,63 +98,54 @@ def _fits_float32(values: Array) -> bool:
         return all(bool(((part.astype(np.float32) == part) | (part != part)).all()) for part in parts)
 
 
-def _with_gaps(values: Array, masked: np.ndarray | None) -> Array:
-    return values if masked is None else np.where(masked, np.nan, values)
-
-
-def _microseconds(times: np.ndarray) -> np.ndarray:
-    """One instant gives one float64, whichever unit it comes in."""
-    unit, _ = np.datetime_data(times.dtype)
-    if unit in ("Y", "M", "generic"):
-        unit = "D"
-    ticks = times.astype(f"{times.dtype.kind}8[{unit}]", casting="unsafe", copy=False).view(np.int64)
-    if unit in _TICKS_PER_MICROSECOND:
-        whole, rest = np.divmod(ticks, _TICKS_PER_MICROSECOND[unit])
-        microseconds = whole + rest / _TICKS_PER_MICROSECOND[unit]
+def _numbers(vector: Vector, column: Column) -> Array | None:
+    """None if the values are of another kind than the column's."""
+    vector = (holds_numbers(vector) and vector.parsed()) or vector
+    if column.kind in ("datetime", "duration"):
+        is_same = vector.kind == column.kind and (vector.time_zone is None) == (column.time_zone is None)
     else:
-        microseconds = ticks * (np.timedelta64(1, unit) / np.timedelta64(1, "us"))  # type: ignore[call-overload]
-    microseconds[np.isnat(times)] = np.nan
-    return microseconds
+        is_same = vector.kind in ("numeric", "boolean")
+    return vector.with_gaps(less_offset(vector.values, column.offset)) if is_same else None
 
 
-def _level(category: Any) -> Category:
-    """A category as a plain value that any file can hold. Intervals, dates and the like become text."""
-    if type(category) is str:
-        return category
-    if isinstance(category, np.generic) and category.dtype.kind not in "mM":
-        category = category.item()
-    if isinstance(category, bytes):
-        return category.decode(errors="backslashreplace")
-    if isinstance(category, bool):
-        return category
-    if not isinstance(category, NUMBER_TYPES):
-        return str(category)
-    number: Any = category
-    return int(number) if math.isfinite(number) and number == int(number) else float(number)
+def _category_codes(vector: Vector, column: Column, unseen_as_missing: bool) -> Array | None:
+    """None if the values are of another sort than the categories, so that none could match."""
+    vector, index = vector.coded(), column.category_index
+    categories = vector.categories or ()
+    codes = np.fromiter(map(index.find, categories), np.float64, len(categories))
+    if (codes < 0).any():
+        n_rows = vector.counts()
+        used, unknown = np.flatnonzero(n_rows), np.flatnonzero(n_rows * (codes < 0))
+        if not column.n_withheld and not any(index.could_hold(categories[each]) for each in used):
+            return None
+        if (codes[unknown] == AMBIGUOUS).any():
+            _refuse_ambiguous(categories[unknown[codes[unknown].argmin()]], column)
+        unseen = [plain_category(categories[each]) for each in unknown]
+        _refuse_infinity(unseen, column.name)
+        if len(unseen) > column.n_withheld:
+            warn_unseen(column.name, int(n_rows[unknown].sum()), unseen, column.n_withheld)
+        codes[codes < 0] = np.nan if unseen_as_missing or column.kind == "ordinal" else len(column.levels)
+    return vector.look_up(codes, np.float32 if len(column.levels) <= _FLOAT32_WHOLE else np.float64)
 
 
-def _level_indices(vector: Vector, column: Column, unseen_as_missing: bool) -> Array | None:
-    """None if the values are of another sort than the levels, so that none could match."""
-    if vector.kind in ("datetime", "duration"):
-        return None
-    vector = vector.coded()
-    levels = [_level(category) for category in vector.categories or ()]
-    if not _INFINITIES.isdisjoint(levels) and not _INFINITIES.isdisjoint(vector.used_categories()):
-        raise ValueError(
-            f"X contains infinity in column {column.name!r}. Replace it with a level, or with NaN."
-        )
-    if {isinstance(each, str) for each in levels}.isdisjoint(isinstance(each, str) for each in column.levels):
-        return None
-    index = {level: position for position, level in enumerate(column.levels)}
-    dtype = np.float32 if len(index) <= _FLOAT32_WHOLE else np.float64
-    unseen = np.nan if unseen_as_missing or column.kind == "ordinal" else len(index)
-    return vector.look_up([index.get(level, unseen) for level in levels], dtype)
+def _refuse_infinity(categories: Sequence[Any], name: str) -> None:
+    if not _INFINITIES.isdisjoint(map(plain_category, categories)):
+        raise ValueError(f"Input X contains infinity in column {name!r}. Replace it with a category or NaN.")
+
+
+def _refuse_ambiguous(value: Any, column: Column) -> NoReturn:
+    raise ValueError(
+        f"Column {column.name!r} of X holds {plain_category(value)!r}, which may have lost digits that told "
+        f"the categories of fit apart, such as {column.levels[0]!r}. Give it the type that it had then."
+    )
 
 
 def _refuse_kind(vector: Vector, column: Column) -> NoReturn:
+    examples = tuple(map(plain_category, vector.used_categories()[:1])) if vector.categories else ()
+    given = Column(column.name, vector.kind, examples, vector.time_zone)
     raise ValueError(
-        f"Column {column.name!r} of X holds {_in_words(describe(vector, column.name))}, but it held "
-        f"{_in_words(column)} at fit. Convert it to the type that it had then."
+        f"Column {column.name!r} of X holds {_in_words(given)}, but it held {_in_words(column)} at fit. "
+        "Convert it to the type that it had then."
     )
 
 
@@ -150,5 +153,5 @@ def _in_words(column: Column) -> str:
     if column.kind == "datetime":
         return f"datetimes {'without' if column.time_zone is None else 'with'} a time zone"
     if column.levels:
-        return f"levels such as {column.levels[0]!r}"
+        return f"categories such as {column.levels[0]!r}"
     return "numbers" if column.kind == "numeric" else f"{column.kind} values"

@@ -1,10 +1,11 @@
 """X, read afresh at fit or against a stored schema.
 
-Callers first pass foreign tensors through `backends.adopt`. A matrix of plain numbers is neither copied
-nor scanned. Anything else is taken apart into vectors, encoded, and stacked again.
+Callers first pass foreign tensors through `foreign.adopt`. A matrix of plain numbers is not copied, and is
+scanned only if it holds 64-bit integers. Anything else is taken apart into vectors, encoded, and stacked.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,33 +14,38 @@ from scipy import sparse
 from gpu_dtree.arrays import Array, device_of
 from gpu_dtree.data import frames
 from gpu_dtree.data.encoding import describe, encode, holds_numbers, stack
-from gpu_dtree.data.matrices import as_cells, as_matrix
+from gpu_dtree.data.matrices import as_matrix, as_plain_numbers
 from gpu_dtree.data.names import check_names, declared_nominal, is_from_dtype
+from gpu_dtree.data.precision import columns_with_huge_integers
 from gpu_dtree.data.schema import Column, ColumnKind, Schema
+from gpu_dtree.data.spelling import read_spelt_numbers
 from gpu_dtree.data.table import Table
 from gpu_dtree.data.vectors import Vector, read_vector
 
 MAX_COLUMNS = 1 << 20
-"""A list's number shares 32 bits with the random rank that breaks ties."""
+"""A sorted column's number shares 32 bits with the random rank that breaks ties."""
 
 
 def read_table(X: Any, categorical_features: Any = "from_dtype") -> Table:
-    """X at fit: settle the kind and the levels of each column, and encode it."""
+    """X at fit: settle the kind and the categories of each column, and encode it."""
     with device_of(X):
         source = _Source(X)
         names = source.names or [f"x{index}" for index in range(source.n_columns)]
         nominal = declared_nominal(categorical_features, names)
         columns = [Column(name, source.plain_kind) for name in names]
+        huge = False if source.numbers is None else columns_with_huge_integers(source.numbers)
         vectors = {}
-        for index in source.columns_to_encode(nominal):
-            vector = source.vector(index, names[index], keep_text=nominal[index])
+        for index in source.columns_to_encode(nominal | huge):
+            vector = source.vector(index, names[index], keep_text=nominal[index], at_fit=True)
             if nominal[index]:
                 vector = _as_nominal(vector, names[index])
             elif (
                 vector.kind == "nominal" and not is_from_dtype(categorical_features) and holds_numbers(vector)
             ):
                 vector = vector.parsed() or vector
-            vectors[index], columns[index] = vector, describe(vector, names[index])
+            columns[index] = describe(vector, names[index])
+            if source.numbers is None or _needs_encoding(columns[index]):
+                vectors[index] = vector
         return source.table(vectors, tuple(columns))
 
 
@@ -49,7 +55,7 @@ def read_table_as(
     """X at predict, encoded as `schema` says.
 
     A frame must have the schema's names; without `by_name` it may have others, but not the same ones in
-    another order. `model` is for error messages.
+    another order. `model` is for error messages. `unseen_as_missing` is for a table that will be fitted on.
     """
     with device_of(X):
         source = _Source(X)
@@ -60,11 +66,10 @@ def read_table_as(
                 f"X has {source.n_columns} features, but {model} is expecting {len(schema)} features as "
                 "input. Give X the columns of fit, in their order."
             )
-        special = np.array([column.kind not in ("numeric", "boolean") for column in schema])
-        vectors = {
-            index: source.vector(index, schema[index].name, keep_text=special[index])
-            for index in source.columns_to_encode(special)
-        }
+        vectors = {}
+        for index in source.columns_to_encode(np.array(list(map(_needs_encoding, schema)))):
+            name, keep_text = schema[index].name, schema[index].kind not in ("numeric", "boolean")
+            vectors[index] = source.vector(index, name, keep_text, at_fit=False)
         return source.table(vectors, schema, unseen_as_missing)
 
 
@@ -78,33 +83,36 @@ class _Source:
         self.names = None if labels is None else [str(label) for label in labels]
         self.data = as_matrix(X) if labels is None else X
         self.n_columns = _check_shape(self.data.shape)
-        self.cells = as_cells(self.data) if labels is None else frames.uniform_matrix(X)
+        self.numbers = as_plain_numbers(self.data) if labels is None else frames.uniform_matrix(X)
         """The whole of X, if it is plain numbers."""
-        self.series = frames.frame_series(X) if labels and self.cells is None else None
+        self.series = frames.frame_series(X) if labels and self.numbers is None else None
         self.plain_kind: ColumnKind = "boolean" if labels is None and self.data.dtype == bool else "numeric"
 
     def columns_to_encode(self, special: np.ndarray) -> Sequence[int]:
-        return range(self.n_columns) if self.cells is None else np.flatnonzero(special).tolist()
+        return range(self.n_columns) if self.numbers is None else np.flatnonzero(special).tolist()
 
-    def vector(self, index: int, name: str, keep_text: bool) -> Vector:
+    def vector(self, index: int, name: str, keep_text: bool, at_fit: bool) -> Vector:
         subject = f"column {name!r} of X"
         if self.series is not None:
-            return frames.read_series(self.series[index], subject)
-        matrix: Array = self.data if self.cells is None else self.cells
-        values = matrix[:, [index]].toarray()[:, 0] if sparse.issparse(matrix) else matrix[:, index]
-        vector = read_vector(values, subject)
-        return vector if keep_text or not vector.categories else _spelt_numbers(vector, subject)
+            vector = frames.read_series(self.series[index], subject, used_only=not at_fit)
+        else:
+            matrix: Array = self.data if self.numbers is None else self.numbers
+            values = matrix[:, [index]].toarray()[:, 0] if sparse.issparse(matrix) else matrix[:, index]
+            vector = read_vector(values, subject)
+        return vector if keep_text else read_spelt_numbers(vector, subject, self.series is not None, at_fit)
 
     def table(self, vectors: dict[int, Vector], schema: Schema, unseen_as_missing: bool = False) -> Table:
         encoded = {
             index: encode(vector, schema[index], unseen_as_missing) for index, vector in vectors.items()
         }
         if not encoded:
-            return Table(self.cells, schema)
-        if sparse.issparse(self.cells):
-            return Table(_replace_sparse_columns(self.cells, encoded), schema)
-        cells: Array = self.cells
-        return Table(stack([encoded[i] if i in encoded else cells[:, i] for i in range(len(schema))]), schema)
+            return Table(self.numbers, schema)
+        if sparse.issparse(self.numbers):
+            return Table(_replace_sparse_columns(self.numbers, encoded), schema)
+        numbers: Array = self.numbers
+        return Table(
+            stack([encoded[i] if i in encoded else numbers[:, i] for i in range(len(schema))]), schema
+        )
 
 
 def _check_shape(shape: tuple[int, int]) -> int:
@@ -125,30 +133,11 @@ def _as_nominal(vector: Vector, name: str) -> Vector:
             f"categorical_features lists column {name!r}, which holds {vector.kind} values. "
             "Convert it to text, or leave it off the list."
         )
-    coded = vector.coded()
-    return Vector("nominal", coded.values, coded.categories)
+    return replace(vector.coded(), kind="nominal", declared=True)
 
 
-def _spelt_numbers(vector: Vector, subject: str) -> Vector:
-    """An array has one type for all its columns, so text in it may well stand for numbers."""
-    if parsed := vector.parsed():
-        return parsed
-    categories = vector.categories or ()
-    if any(map(_spells_number, categories)):
-        word = next(category for category in categories if not _spells_number(category))
-        raise ValueError(
-            f"Found both numbers and text, such as {word!r}, in {subject}. Replace the text with NaN, "
-            "or list the column in categorical_features."
-        )
-    return vector
-
-
-def _spells_number(category: Any) -> bool:
-    try:
-        float(category)
-    except ValueError:
-        return False
-    return True
+def _needs_encoding(column: Column) -> bool:
+    return column.kind not in ("numeric", "boolean") or column.offset != 0
 
 
 def _replace_sparse_columns(matrix: Any, columns: dict[int, np.ndarray]) -> Any:

@@ -1,4 +1,4 @@
-"""pandas, Polars and Arrow frames and series, as vectors."""
+"""pandas, Polars, Arrow and cuDF frames and series, as vectors."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,9 +7,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals import dependencies as libraries
 
-from gpu_dtree.data.categoricals import read_categorical
+from gpu_dtree.data.categoricals import read_arrow, read_pandas, read_polars
+from gpu_dtree.data.precision import FLOAT64_WHOLE
 from gpu_dtree.data.table import VALUE_DTYPES
-from gpu_dtree.data.vectors import FLOAT64_WHOLE, Vector, read_vector
+from gpu_dtree.data.vectors import Vector, read_vector
 
 
 def column_labels(data: Any) -> list[Any] | None:
@@ -35,8 +36,12 @@ def uniform_matrix(frame: Any) -> np.ndarray | None:
     """The array behind a pandas frame whose columns all have one plain numeric type, or None."""
     if not libraries.is_pandas_dataframe(frame):
         return None
-    dtype, *others = set(frame.dtypes)
-    plain = not others and isinstance(dtype, np.dtype) and dtype in VALUE_DTYPES
+    first, *others = frame.dtypes
+    plain = (
+        isinstance(first, np.dtype)
+        and first in VALUE_DTYPES
+        and all(isinstance(each, np.dtype) and each == first for each in others)
+    )
     return frame.to_numpy() if plain else None
 
 
@@ -49,12 +54,19 @@ def frame_series(frame: Any) -> list[Any]:
     return [series.to_native() for series in nw.from_native(frame, eager_only=True).iter_columns()]
 
 
-def read_series(native: Any, subject: str) -> Vector:
-    """One column of a frame, or a series. `subject` names it in errors."""
+def read_series(native: Any, subject: str, used_only: bool = False) -> Vector:
+    """One column of a frame, or a series. `subject` names it in errors.
+
+    With `used_only`, categories that no row has may be left out, and their order is not kept.
+    """
+    if libraries.is_cudf_series(native):
+        return _read_cudf(native, subject, used_only)
     if libraries.is_pandas_series(native):
         pandas = libraries.get_pandas()
         if isinstance(native.dtype, np.dtype | pandas.SparseDtype):
             return read_vector(native.to_numpy(), subject)
+        if isinstance(native.dtype, pandas.CategoricalDtype):
+            return read_pandas(native, used_only)
         if isinstance(native.dtype, pandas.PeriodDtype):
             return read_vector(native.dt.start_time.to_numpy(), subject)
         if isinstance(native.dtype, pandas.ArrowDtype):
@@ -64,7 +76,9 @@ def read_series(native: Any, subject: str) -> Vector:
     series = nw.from_native(native, series_only=True)
     dtype = series.dtype
     if dtype in (nw.String, nw.Categorical, nw.Enum):
-        return read_categorical(series, subject)
+        if series.implementation.is_pyarrow():
+            return read_arrow(native, subject, used_only)
+        return (read_polars if series.implementation.is_polars() else read_pandas)(native, used_only)
     if dtype == nw.Unknown and series.null_count() == len(series):
         return Vector("nominal", np.full(len(series), -1, np.int8), [])
     if dtype.is_nested():
@@ -78,11 +92,26 @@ def read_series(native: Any, subject: str) -> Vector:
     return replace(vector, time_zone=dtype.time_zone) if isinstance(dtype, nw.Datetime) else vector
 
 
+def _read_cudf(series: Any, subject: str, used_only: bool) -> Vector:
+    """Numbers and codes stay on the GPU. CuPy has no times or decimals, so those go by way of Arrow."""
+    if series.dtype.name in ("category", "str", "string", "object"):
+        return read_pandas(series, used_only)
+    if series.dtype.kind not in "biuf":
+        return read_series(series.to_arrow(), subject, used_only)
+    if not series.null_count:
+        return read_vector(series.values, subject)
+    if series.dtype.kind == "f":  # with NumPy's type, `values` has NaN for null
+        return read_vector(series.astype(getattr(series.dtype, "numpy_dtype", series.dtype)).values, subject)
+    filled = series.fillna(False if series.dtype.kind == "b" else 0)
+    return replace(read_vector(filled.values, subject), masked=series.isna().values)
+
+
 def _read_wide_numbers(series: nw.Series[Any], subject: str) -> Vector:
     """Decimals and 128-bit integers, which NumPy lacks."""
     # A decimal goes by way of text, since Arrow's own cast can miss the nearest float.
     floats = (series.cast(nw.String) if series.dtype == nw.Decimal else series).cast(nw.Float64).to_numpy()
-    may_merge = (np.abs(floats) >= FLOAT64_WHOLE).any()
+    n_floats = len(np.unique(floats))  # NaN counts once, as null does
+    may_merge = (np.abs(floats) >= FLOAT64_WHOLE).any() or n_floats < series.n_unique()
     return read_vector(np.array(series.to_list(), object) if may_merge else floats, subject)
 
 

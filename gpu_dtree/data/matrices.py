@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gpu_dtree.arrays import Array, on_device
+from gpu_dtree.data.precision import FLOAT64_WHOLE
 from gpu_dtree.data.table import VALUE_DTYPES
 
 
@@ -18,9 +19,11 @@ def as_array(data: Any, argument: str) -> Array:
     except ValueError as error:
         raise ValueError(f"{argument} is not rectangular. Give every row the same length. {error}") from None
     if array.dtype.kind in "SU" and isinstance(data, list | tuple):
-        cells = np.asarray(data, object)
-        if not all(issubclass(each, str | bytes) for each in set(map(type, cells.flat))):
-            return cells  # NumPy has spelt the numbers out, NaN included
+        objects = np.asarray(data, object)
+        if not all(issubclass(each, str | bytes) for each in set(map(type, objects.flat))):
+            return objects  # NumPy has spelt the numbers out, NaN included
+    if array.dtype == np.float64 and isinstance(data, list | tuple) and (abs(array) >= FLOAT64_WHOLE).any():
+        return np.asarray(data, object)  # NumPy may have rounded huge integers
     return array
 
 
@@ -40,7 +43,7 @@ def as_matrix(data: Any) -> Array:
     return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
 
 
-def as_cells(matrix: Array) -> Array | None:
+def as_plain_numbers(matrix: Array) -> Array | None:
     """A matrix of plain numbers in one of `VALUE_DTYPES`; None if it must be read a column at a time."""
     dtype = matrix.dtype
     if dtype.kind == "c":
@@ -51,6 +54,8 @@ def as_cells(matrix: Array) -> Array | None:
         return matrix
     if dtype.kind == "b":
         return matrix.astype(np.uint8) if sparse.issparse(matrix) else matrix.view(np.uint8)
+    if dtype.itemsize > 8 and not sparse.issparse(matrix) and (matrix != matrix.astype(np.float64)).any():
+        return None
     if dtype.kind == "f":
         return matrix.astype(np.float32 if dtype.itemsize <= 4 else np.float64)
     return matrix.astype(dtype.newbyteorder("="))

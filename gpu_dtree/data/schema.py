@@ -36,6 +36,8 @@ class Column:
     """Whether some categories only stand for the input's values, as text does for intervals or dates."""
     offset: int = 0
     """Taken off each number first, where float64 could not otherwise keep the column's values apart."""
+    n_withheld: int = 0
+    """How many categories of the fit were left out of `levels` on saving, since no split names them."""
 
     @cached_property
     def category_index(self) -> CategoryIndex:

@@ -18,7 +18,7 @@ VALUE_DTYPES = tuple(np.dtype(code) for code in ("f4", "f8", "i1", "i2", "i4", "
 class Table:
     """A matrix of numbers with the meaning of each column.
 
-    Nothing has looked for infinite values yet: a backend does so as it reads the cells, which
+    Nothing has looked for infinite values yet: a backend does so as it reads the values, which
     saves a pass over the data, and calls `refuse_infinite`.
     """
 
@@ -48,20 +48,20 @@ class Table:
         return part.toarray() if sparse.issparse(part) else part
 
     def host_values(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Single cells of a host table, as float64. Each misses the cache, so many take threads."""
-        cells = np.empty(len(rows))
+        """Single values of a host table, as float64. Each misses the cache, so many take threads."""
+        found = np.empty(len(rows))
 
         def fill(span: slice) -> None:
-            cells[span] = self.values[rows[span], columns[span]]
+            found[span] = self.values[rows[span], columns[span]]
 
         parts = list(spans(len(rows), 1 << 16))
         with ThreadPoolExecutor() as pool:
             list((pool.map if len(parts) > 1 else map)(fill, parts))
-        return cells
+        return found
 
     def refuse_infinite(self, column: int) -> NoReturn:
         raise ValueError(
-            f"X contains infinity in column {self.schema[column].name!r}. "
+            f"Input X contains infinity in column {self.schema[column].name!r}. "
             "Replace it with a finite value, or with NaN to mark it as missing."
         )
 

@@ -6,13 +6,15 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from gpu_dtree.arrays import Array, device_of, namespace_of
+from gpu_dtree.arrays import Array, device_of, namespace_of, on_device
 from gpu_dtree.criteria import FOR_CLASSES, spellings
 from gpu_dtree.data import frames
 from gpu_dtree.data.distinct import factorize
+from gpu_dtree.data.matching import NUMBER_TYPES
 from gpu_dtree.data.matrices import as_array
+from gpu_dtree.data.precision import as_float64
 from gpu_dtree.data.table import Targets
-from gpu_dtree.data.vectors import NUMBER_TYPES, Vector, read_vector
+from gpu_dtree.data.vectors import Vector, read_vector
 from gpu_dtree.data.weights import beside, check_weights
 
 Classes: TypeAlias = list[np.ndarray]
@@ -22,8 +24,12 @@ LARGEST_TARGET = 1e150
 """Squares of targets, and sums of those, must stay finite."""
 
 
+class UnsupportedInputError(TypeError, ValueError):
+    """scikit-learn raises now the one and now the other for such input."""
+
+
 def read_targets(y: Any, n_rows: int, criterion: str, sample_weight: Any = None) -> tuple[Targets, Classes]:
-    """Labels or numbers, as `criterion` calls for. Foreign tensors have been through `backends.adopt`."""
+    """Labels or numbers, as `criterion` calls for. Foreign tensors have been through `foreign.adopt`."""
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
     weights = read_weights(sample_weight, n_rows)
@@ -51,8 +57,13 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
 
 def _read_outputs(data: Any, argument: str, n_rows: int) -> list[tuple[str, Vector]]:
     """Each column of `data`, with what to call it in an error."""
-    if sparse.issparse(data) or frames.is_lazy(data):
-        raise ValueError(f"{argument} is sparse or lazy, which is not supported. Pass a dense array.")
+    if sparse.issparse(data):
+        raise UnsupportedInputError(
+            f"{argument} is sparse, and a sparse multilabel-indicator for {argument} is not supported. "
+            "Pass a dense array."
+        )
+    if frames.is_lazy(data):
+        raise ValueError(f"{argument} is a lazy frame. Collect it first.")
     if (labels := frames.column_labels(data)) is not None:
         names = [f"column {label!r} of {argument}" for label in labels]
         vectors = list(map(frames.read_series, frames.frame_series(data), names))
@@ -60,7 +71,13 @@ def _read_outputs(data: Any, argument: str, n_rows: int) -> list[tuple[str, Vect
         names, vectors = [argument], [frames.read_series(data, argument)]
     else:
         array = as_array(data, argument)
-        if array.ndim not in (1, 2):
+        if array.ndim == 0:
+            scalar = array.astype(np.float64) if array.dtype.kind in "biu" else array
+            raise UnsupportedInputError(
+                f"Input should have at least 1 dimension i.e. satisfy `len(x.shape) > 0`, got scalar "
+                f"`{scalar!r}` instead. Give {argument} one entry for each row of X."
+            )
+        if array.ndim > 2:
             raise ValueError(f"{argument} has shape {array.shape}. Give it one entry for each row of X.")
         columns = [array] if array.ndim == 1 else [array[:, index] for index in range(array.shape[1])]
         names = (
@@ -70,48 +87,49 @@ def _read_outputs(data: Any, argument: str, n_rows: int) -> list[tuple[str, Vect
     length = len(vectors[0].values) if vectors else 0
     if length != n_rows:
         raise ValueError(
-            f"X and {argument} have inconsistent numbers of samples: {n_rows} and {length}. "
-            f"Give {argument} one entry for each row of X."
+            f"Found input variables with inconsistent numbers of samples: X and {argument} have {n_rows} "
+            f"and {length}. Give {argument} one entry for each row of X."
         )
     return list(zip(names, vectors, strict=True))
 
 
 def _side_by_side(columns: Any) -> Array:
-    return columns[0][:, None] if len(columns) == 1 else namespace_of(columns[0]).stack(columns, axis=1)
+    """On a GPU if any column is."""
+    if len(columns) == 1:
+        return columns[0][:, None]
+    xp = namespace_of(next(filter(on_device, columns), None))
+    return xp.stack([xp.asarray(column) for column in columns], axis=1)
 
 
 def _labels(vector: Vector, subject: str, y: Any) -> tuple[np.ndarray, Array]:
-    cannot_be_missing = (
-        vector.categories is None and vector.masked is None and vector.values.dtype.kind in "biu"
-    )
-    if not cannot_be_missing and bool(vector.missing().any()):
+    classes, codes, any_missing = factorize(vector.values, vector.masked)
+    if any_missing or (vector.categories is not None and classes[0] < 0):
         _refuse_missing(subject)
-    classes, codes = factorize(vector.values)
     if vector.categories is not None:
         classes, codes = _sorted_categories([vector.categories[code] for code in classes], codes, subject)
         if classes.dtype == object and isinstance(y, np.ndarray | list | tuple):
             classes = classes.astype(y.dtype) if isinstance(y, np.ndarray) else np.array(classes.tolist())
-    if classes.dtype.kind == "f":
-        if np.isinf(classes).any():
+    if classes.dtype.kind in "fO" and isinstance(classes[0], NUMBER_TYPES):
+        if (abs(classes) == np.inf).any():
             raise ValueError(f"Input {subject} contains infinity. Drop those rows, or give them a label.")
-        if (fractions := classes[classes != np.floor(classes)]).size:
+        if (fractions := classes[classes % 1 != 0]).size:
             raise ValueError(
                 f"Unknown label type: continuous. Classes are expected, but {subject} holds values such as "
-                f"{fractions[0]}. To predict numbers, use a regressor or its criterion, 'squared_error'. "
-                "Otherwise convert the labels to integers or text."
+                f"{float(fractions[0])}. To predict numbers, use a regressor or its criterion, "
+                "'squared_error'. Otherwise convert the labels to integers or text."
             )
     return classes, codes
 
 
-def _sorted_categories(labels: list[Any], codes: np.ndarray, subject: str) -> tuple[np.ndarray, np.ndarray]:
-    numbers = all(isinstance(label, NUMBER_TYPES) for label in labels)
+def _sorted_categories(labels: list[Any], codes: Array, subject: str) -> tuple[np.ndarray, Array]:
+    array = np.fromiter(labels, object)
+    if all(isinstance(label, NUMBER_TYPES) for label in labels):
+        array = read_vector(array, subject).values
     try:
-        classes, rank = np.unique(
-            np.array(labels) if numbers else np.fromiter(labels, object), return_inverse=True
-        )
+        classes, rank = np.unique(array, return_inverse=True)
     except TypeError:
         raise ValueError(f"Input {subject} mixes text and numbers. Convert the labels to one type.") from None
-    return classes, rank.astype(np.int32)[codes]
+    return classes, namespace_of(codes).asarray(rank.astype(np.int32))[codes]
 
 
 def _numbers(vector: Vector, subject: str) -> Array:
@@ -120,8 +138,7 @@ def _numbers(vector: Vector, subject: str) -> Array:
     if numeric is None or numeric.kind not in ("numeric", "boolean"):
         found = "text" if numeric is None else f"{numeric.kind} values"
         raise ValueError(f"Input {subject} must hold numbers, but holds {found}. Convert it to numbers.")
-    values = numeric.values.astype(np.float64, copy=False)
-    return values if numeric.masked is None else np.where(numeric.masked, np.nan, values)
+    return numeric.with_gaps(as_float64(numeric.values))
 
 
 def _values(vector: Vector, subject: str, criterion: str, weights: Array | None) -> Array:
@@ -140,17 +157,22 @@ def _values(vector: Vector, subject: str, criterion: str, weights: Array | None)
 
 
 def _check_counts(values: Array, low: float, subject: str, weights: Array | None) -> None:
-    hint = "which criterion='poisson' does not allow. Use criterion='squared_error'."
     if low < 0:
-        raise ValueError(f"Some values of {subject} are negative, {hint}")
+        raise ValueError(
+            f"Some value(s) of {subject} are negative which is not allowed for Poisson regression. "
+            "Use criterion='squared_error'."
+        )
     positive = values > 0
     if weights is not None:
         positive, weighted = beside(positive, weights)
         with device_of(positive):
             positive = positive & (weighted > 0)
     with device_of(positive):
-        if not bool(positive.any()):
-            raise ValueError(f"Every value of {subject} that has any weight is zero, {hint}")
+        if not int(positive.view(np.uint8).max()):
+            raise ValueError(
+                f"Sum of {subject} is not strictly positive which is necessary for Poisson regression. If "
+                "y is not positive in any row that has weight, use 'squared_error' in place of Poisson."
+            )
 
 
 def _refuse_missing(subject: str) -> NoReturn:

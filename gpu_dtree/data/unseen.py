@@ -15,10 +15,12 @@ class UnseenCategoryWarning(UserWarning):
     """A column holds categories that the model was not fitted on."""
 
 
-def warn_unseen(column_name: str, n_rows: int, categories: Sequence[Category]) -> None:
+def warn_unseen(column_name: str, n_rows: int, categories: Sequence[Category], n_withheld: int) -> None:
     examples = ", ".join(map(repr, categories[:_N_EXAMPLES]))
     if len(categories) > _N_EXAMPLES:
         examples += f" and {len(categories) - _N_EXAMPLES:,} more"
+    if n_withheld:
+        examples += f" (up to {n_withheld:,} of them may have been seen, but not saved with the model)"
     warn_caller(
         f"Column {column_name!r} has {n_rows:,} row{'s' * (n_rows != 1)} with a category unseen at fit: "
         f"{examples}. Such rows go the way of missing values. Check the spelling, or fit again with them.",

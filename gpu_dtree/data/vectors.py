@@ -5,19 +5,19 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from numbers import Integral, Real
+from fractions import Fraction
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, namespace_of, on_device
+from gpu_dtree.arrays import Array, namespace_of, on_device, to_host
 from gpu_dtree.data.distinct import factorize, factorize_objects
+from gpu_dtree.data.matching import NUMBER_TYPES, Label, spelt_number
+from gpu_dtree.data.precision import FLOAT64_WHOLE, as_float64
 from gpu_dtree.data.schema import ColumnKind
 
-NUMBER_TYPES = (Real, Decimal, np.bool_)
 TEXT_TYPES = (str, bytes)
-FLOAT64_WHOLE = 2**53
-"""From here up, two whole numbers can be one float64."""
 _KINDS: dict[str, ColumnKind] = {
     "b": "boolean",
     "i": "numeric",
@@ -37,9 +37,13 @@ class Vector:
     """Numbers, datetime64 or timedelta64; or, with `categories`, indices into those, -1 if missing."""
     categories: Sequence[Any] | None = None
     """What an ordinal or nominal column may hold. Some may be unused."""
-    masked: np.ndarray | None = None
+    masked: Array | None = None
     """Rows that are missing whatever `values` says there."""
     time_zone: str | None = None
+    declared: bool = False
+    """Whether the user made it categorical, by its type or in `categorical_features`."""
+    all_used: bool = False
+    """Whether every category is known to have a row."""
 
     def missing(self) -> Array:
         """A mask of the rows that have no value."""
@@ -48,35 +52,52 @@ class Vector:
         absent = self.values != self.values  # NaN and NaT
         return absent if self.masked is None else absent | self.masked
 
+    def with_gaps(self, numbers: Array) -> Array:
+        """`numbers`, one for each row, with NaN in the masked rows."""
+        if self.masked is None:
+            return numbers
+        numbers = as_float64(numbers) if on_device(numbers) else numbers
+        return namespace_of(numbers).where(self.masked, np.nan, numbers)
+
     def coded(self) -> "Vector":
         """The same values as categories and indices."""
         if self.categories is not None:
             return self
-        present = ~self.missing()
-        if bool(present.all()):
-            distinct, codes = factorize(self.values)
-        else:
-            distinct, some = factorize(self.values[present])
-            codes = namespace_of(some).full(len(present), -1, np.int32)
-            codes[present] = some
-        return Vector("nominal", codes, distinct.tolist())
+        distinct, codes, _ = factorize(self.values, self.masked)
+        is_time = self.kind in ("datetime", "duration")
+        categories = (
+            [_time_label(each, self.time_zone) for each in distinct] if is_time else distinct.tolist()
+        )
+        return Vector("nominal", codes, categories, all_used=True)
+
+    def counts(self) -> np.ndarray:
+        """The number of rows of each category."""
+        codes = to_host(self.values).astype(np.intp)
+        return np.bincount(codes + 1, minlength=len(self.categories or ()) + 1)[1:]
 
     def used_categories(self) -> list[Any]:
         """The categories that at least one row has."""
         categories = self.categories or ()
-        return [categories[code] for code in factorize(self.values)[0].tolist() if code >= 0]
+        if self.all_used:
+            return list(categories)
+        return [categories[code] for code in factorize(self.values).distinct.tolist() if code >= 0]
 
-    def look_up(self, numbers: Sequence[float] | np.ndarray, dtype: type = np.float64) -> Array:
+    def look_up(self, numbers: np.ndarray, dtype: type) -> Array:
         """Each row's entry in `numbers`, which has one for each category; NaN if the row is missing."""
         table: np.ndarray = np.append(numbers, np.nan).astype(dtype)
-        return namespace_of(self.values).asarray(table)[self.values]
+        return namespace_of(self.values).asarray(table).take(self.values)
 
     def parsed(self) -> "Vector | None":
         """Categories that are numbers, or text that spells numbers, as a numeric column; else None."""
-        try:
-            return Vector("numeric", self.look_up([float(category) for category in self.categories or ()]))
-        except (TypeError, ValueError):
-            return None
+        numbers = []
+        for category in self.categories or ():
+            numbers.append(spelt_number(category) if isinstance(category, TEXT_TYPES) else category)
+            if not isinstance(numbers[-1], NUMBER_TYPES):
+                return None
+        table = _read_objects(np.array([*numbers, 0, None], object), "a column")  # -1 finds the None
+        codes = to_host(self.values) if table.values.dtype == object else self.values
+        values, masked = (namespace_of(codes).asarray(each)[codes] for each in (table.values, table.masked))
+        return Vector("numeric", values, masked=masked)
 
 
 def read_vector(values: Array, subject: str) -> Vector:
@@ -86,37 +107,33 @@ def read_vector(values: Array, subject: str) -> Vector:
     code = values.dtype.kind
     if code in _KINDS:
         native = values.astype(values.dtype.newbyteorder("=")) if not values.dtype.isnative else values
-        return Vector(_KINDS[code], _keep_subnormals(native))
+        return Vector(_KINDS[code], native)
     if code == "c":
         raise ValueError(f"Complex data not supported in {subject}. Pass the real and imaginary parts apart.")
     return _read_objects(values.astype(object, copy=False), subject)
 
 
-def from_categories(kind: ColumnKind, categories: Sequence[Any], codes: np.ndarray) -> Vector:
+def from_categories(
+    kind: ColumnKind, categories: Sequence[Any], codes: Array, declared: bool = False
+) -> Vector:
     """A categorical column, in which a category that is itself None or NaN counts as missing."""
     blank_types = _blank_types()
     kept = np.array([type(each) not in blank_types and each == each for each in categories], bool)
     if not kept.all():
-        codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes]
+        codes = namespace_of(codes).asarray(np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1))[codes]
         categories = [categories[index] for index in np.flatnonzero(kept).tolist()]
-    return Vector(kind, codes, categories)
-
-
-def _keep_subnormals(values: Array) -> Array:
-    """CuPy takes subnormal float32 values for zero, so a vector that has one is widened by its bits."""
-    if not on_device(values) or values.dtype != np.float32 or not len(values):
-        return values
-    xp, least_normal = namespace_of(values), 1 << 23
-    size = values.view(np.uint32) & np.uint32((1 << 31) - 1)
-    if int((size - np.uint32(1)).min()) + 1 >= least_normal:  # zeros wrap round
-        return values
-    wide = values.astype(np.float64)
-    return xp.where(size < least_normal, xp.copysign(size * 2.0**-149, wide), wide)
+    return Vector(kind, codes, categories, declared=declared)
 
 
 def _blank_types() -> set[type]:
     pandas = sys.modules.get("pandas")
     return {type(None)} | ({type(pandas.NA), type(pandas.NaT)} if pandas else set())
+
+
+def _known_types() -> tuple[type, ...]:
+    pandas = sys.modules.get("pandas")
+    times = dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64
+    return *NUMBER_TYPES, *TEXT_TYPES, *times, *((pandas.Interval, pandas.Period) if pandas else ())
 
 
 def _read_masked(values: np.ma.MaskedArray, subject: str) -> Vector:
@@ -127,25 +144,24 @@ def _read_masked(values: np.ma.MaskedArray, subject: str) -> Vector:
 
 
 def _read_objects(values: np.ndarray, subject: str) -> Vector:
-    cells = values.tolist()
-    all_types, blank_types = set(map(type, cells)), _blank_types()
+    objects = values.tolist()
+    all_types, blank_types = set(map(type, objects)), _blank_types()
     types = all_types - blank_types
     if types and all(issubclass(each, NUMBER_TYPES) and each is not np.timedelta64 for each in types):
-        if len(all_types) == 1:
+        if len(all_types) == 1 and not issubclass(*types, Decimal):
             return _read_numbers(values, types, subject)
-        blank = np.fromiter(map(blank_types.__contains__, map(type, cells)), bool, len(cells))
+        blank = np.fromiter(map(blank_types.__contains__, map(type, objects)), bool, len(objects))
         filled = np.where(blank, 0, values)
         blank |= filled != filled  # a NaN among booleans or integers is a gap, and does not make them floats
         types = set(map(type, values[~blank])) or types
         return replace(_read_numbers(np.where(blank, 0, values), types, subject), masked=blank)
-    known = (*NUMBER_TYPES, *TEXT_TYPES, dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64)
     for each in types:
-        if not issubclass(each, known):
+        if not issubclass(each, _known_types()):
             raise TypeError(
-                f"Found a {each.__name__} in {subject}, but each cell of the argument must be a string, "
+                f"Found a {each.__name__} in {subject}, but each value of the argument must be a string, "
                 "a number, a date, a duration or missing. Convert the column or leave it out."
             )
-    vector = from_categories("nominal", *factorize_objects(cells))
+    vector = from_categories("nominal", *factorize_objects(objects))
     return _read_times(vector, subject) or vector
 
 
@@ -156,13 +172,28 @@ def _read_numbers(values: np.ndarray, types: set[type], subject: str) -> Vector:
         floats = values.astype(np.float64)
     except OverflowError:
         raise ValueError(f"A number in {subject} is too large for float64. Rescale it.") from None
-    # Whole numbers may be labels or levels, which must not merge: past int64 they stay Python's.
-    largest = np.abs(floats).max()
-    if Decimal in types and FLOAT64_WHOLE <= largest < np.inf and all(int(each) == each for each in values):
-        values = np.array(list(map(int, values)), object)
-    elif not all(issubclass(each, Integral) for each in types):
+    largest = np.abs(floats[floats == floats]).max(initial=0)
+    if all(issubclass(each, float | np.float32 | np.float16) for each in types) or largest == np.inf:
         return Vector("numeric", floats)
-    return Vector("numeric", values.astype(np.int64) if largest < 2.0**63 else values)
+    if not all(issubclass(each, Integral) for each in types):
+        if len(set(values.tolist())) == len(np.unique(floats, equal_nan=False)) and largest < FLOAT64_WHOLE:
+            return Vector("numeric", floats)
+        # float64 may merge these, so they stay exact until the column has its offset.
+        exact = [
+            Fraction(*each.as_integer_ratio()) if not isinstance(each, Integral) else int(each)
+            for each in values
+        ]
+        if any(each.denominator > 1 for each in exact):
+            return Vector("numeric", np.array(exact, object))
+    if largest < 2.0**63 - 1024:
+        return Vector("numeric", values.astype(np.int64))
+    whole = list(map(int, values))
+    fitting = (
+        each
+        for each in (np.int64, np.uint64)
+        if np.iinfo(each).min <= min(whole) <= max(whole) <= np.iinfo(each).max
+    )
+    return Vector("numeric", np.array(whole, next(fitting, object)))
 
 
 def _read_times(vector: Vector, subject: str) -> Vector | None:
@@ -183,17 +214,25 @@ def _read_times(vector: Vector, subject: str) -> Vector | None:
     return Vector(_KINDS[table.dtype.kind], table[vector.values], time_zone=zone)
 
 
-def _numpy_time(cell: Any) -> np.datetime64 | np.timedelta64 | None:
-    if isinstance(cell, np.datetime64 | np.timedelta64):
-        return cell
-    if not isinstance(cell, dt.date | dt.time | dt.timedelta):
+def _numpy_time(value: Any) -> np.datetime64 | np.timedelta64 | None:
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return value
+    if not isinstance(value, dt.date | dt.time | dt.timedelta):
         return None
-    if hasattr(cell, "to_numpy"):  # pandas' subclasses, which may carry nanoseconds
-        return cell.to_numpy()
-    if isinstance(cell, dt.time):
-        cell = dt.datetime.combine(dt.date.min, cell, None) - dt.datetime.min
-    if isinstance(cell, dt.timedelta):
-        return np.timedelta64(cell)
-    if isinstance(cell, dt.datetime) and cell.tzinfo is not None:
-        cell = cell.astimezone(dt.UTC).replace(tzinfo=None)
-    return np.datetime64(cell)
+    if hasattr(value, "to_numpy"):  # pandas' subclasses, which may carry nanoseconds
+        return value.to_numpy()
+    if isinstance(value, dt.time):
+        value = dt.datetime.combine(dt.date.min, value, None) - dt.datetime.min
+    if isinstance(value, dt.timedelta):
+        return np.timedelta64(value)
+    if isinstance(value, dt.datetime) and value.tzinfo is not None:
+        value = value.astimezone(dt.UTC).replace(tzinfo=None)
+    return np.datetime64(value)
+
+
+def _time_label(time: Any, time_zone: str | None) -> Label:
+    """A time as text that `CategoryIndex` can compare with the categories of a fit."""
+    if isinstance(time, np.datetime64):
+        return Label(f"{time}Z" if time_zone else time)
+    days, rest = divmod(time, np.timedelta64(1, "D"))
+    return Label(f"{days} days {np.datetime_as_string(np.datetime64(0, 'ns') + rest).partition('T')[2]}")

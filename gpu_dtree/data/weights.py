@@ -7,19 +7,23 @@ from typing import Any
 import numpy as np
 
 from gpu_dtree.arrays import Array, device_of, namespace_of, on_device, to_host
+from gpu_dtree.data.matching import NUMBER_TYPES
 from gpu_dtree.data.table import Targets
-from gpu_dtree.data.vectors import NUMBER_TYPES
 
 
 def check_weights(weights: Array, subject: str) -> Array:
     """`weights`, once they are known to be finite, non-negative and not all zero."""
     low, high = float(weights.min()), float(weights.max())
     if math.isnan(low) or math.isnan(high):
-        raise ValueError(f"{subject} contains NaN. Give those rows a weight; 0 leaves a row out.")
+        raise ValueError(f"Input {subject} contains NaN. Give those rows a weight; 0 leaves a row out.")
     if low < 0:
-        raise ValueError(f"{subject} contains a negative weight, {low}. Use weights of 0 or more.")
+        raise ValueError(
+            f"Negative values in data: {subject} contains a negative weight, {low}. Use 0 or more."
+        )
     if math.isinf(high * len(weights)):
-        raise ValueError(f"{subject} contains infinity, or weights too large to add up. Scale them down.")
+        raise ValueError(
+            f"Input {subject} contains infinity, or weights too large to add up. Scale them down."
+        )
     if high == 0:
         raise ValueError(f"{subject} gives every row a weight of zero. At least one must be non-zero.")
     return weights
@@ -35,7 +39,7 @@ def beside(first: Array, second: Array) -> tuple[Array, Array]:
 def total_weights(weights: Array, codes: Array | None = None, n_codes: int = 1) -> np.ndarray:
     """The sum of the weights of each code, or of all, with the same bits on any device and in any order.
 
-    Weights are cut into slices of so few bits that each slice's sum is exact.
+    Weights are divided into slices of so few bits that each slice's sum is exact.
     """
     xp, totals = namespace_of(weights), np.zeros(n_codes)
     bits = 53 - len(weights).bit_length()
@@ -43,7 +47,7 @@ def total_weights(weights: Array, codes: Array | None = None, n_codes: int = 1) 
         while (largest := float(weights.max())) > 0:
             unit = max(math.ldexp(1.0, math.frexp(largest)[1] - bits), math.ulp(0.0))
             part = xp.floor(weights / unit) * unit
-            totals += to_host(part.sum() if codes is None else xp.bincount(codes, part, n_codes))
+            totals += to_host(part.sum()) if codes is None else _sum_by_code(part, codes, n_codes)
             weights = weights - part
     return totals
 
@@ -68,13 +72,22 @@ def weigh_classes(targets: Targets, classes: list[np.ndarray], class_weight: Any
         return replace(targets, weights=check_weights(weights, subject))
 
 
+def _sum_by_code(values: Array, codes: Array, n_codes: int) -> np.ndarray:
+    """`bincount`, whose checks CuPy takes seconds to compile."""
+    xp = namespace_of(values)
+    totals = xp.zeros(n_codes)
+    xp.add.at(totals, codes, values)
+    return to_host(totals)
+
+
 def _for_each_output(class_weight: Any, n_outputs: int) -> list[Any]:
     if isinstance(class_weight, str):
         return [class_weight] * n_outputs
     choices = class_weight if isinstance(class_weight, list) else [class_weight]
     if len(choices) != n_outputs or not all(isinstance(choice, dict) for choice in choices):
         raise ValueError(
-            f"y has {n_outputs} output(s), so class_weight must be 'balanced' or a list of as many dicts."
+            "The number of elements in class_weight should match number of outputs. "
+            f"y has {n_outputs}, so give 'balanced' or a list of as many dicts."
         )
     return choices
 
@@ -82,7 +95,7 @@ def _for_each_output(class_weight: Any, n_outputs: int) -> list[Any]:
 def _balance(codes: Array, n_classes: int, weights: Array | None) -> np.ndarray:
     """Factors that give every class the same total weight, and keep the sum of all."""
     if weights is None:
-        totals = to_host(namespace_of(codes).bincount(codes, minlength=n_classes))
+        totals = _sum_by_code(namespace_of(codes).ones(len(codes)), codes, n_classes)
     else:
         totals = total_weights(weights, codes, n_classes)
     share = totals.sum() / np.count_nonzero(totals)

@@ -15,6 +15,8 @@ from gpu_dtree.data.features import read_table, read_table_as
 from gpu_dtree.data.names import feature_names
 from gpu_dtree.data.schema import Column
 
+pytestmark = pytest.mark.filterwarnings("ignore::gpu_dtree.data.unseen.UnseenCategoryWarning")
+
 nan = np.nan
 NOON = dt.datetime(2021, 3, 4, 12)
 NOON_US = (NOON - dt.datetime(1970, 1, 1)) / dt.timedelta(microseconds=1)
@@ -94,7 +96,7 @@ def test_ordered_categories_keep_their_order(frame):
     assert read_table(frame, ["size"]).schema == (Column("size", "nominal", ("L", "S")),)
 
 
-def test_levels_are_matched_by_value():
+def test_categories_are_matched_by_value():
     schema = read_table(pd.DataFrame({"tree": pd.Categorical(["oak", "ash"], ["yew", "oak", "ash"])})).schema
     assert schema[0].levels == ("ash", "oak")
     chunks = [dictionary([0, 1], ["oak", "yew"]), dictionary([1, 0], ["oak", "ash"])]
@@ -102,6 +104,20 @@ def test_levels_are_matched_by_value():
     assert_array_equal(table.values[:, 0], [1, 2, 0, 1])
     table = read_table_as(pa.table({"tree": dictionary([0, 1, 2], ["oak", None, "oak"])}), schema)
     assert_array_equal(table.values[:, 0], [1, nan, 1])
+
+
+def test_chunks_with_more_categories_than_their_indices_can_count(tmp_path):
+    parquet = pytest.importorskip("pyarrow.parquet")
+    names = [f"{number:03}x" for number in range(200)]
+    for first in 0, 100:
+        pd.DataFrame({"c": pd.Categorical(names[first : first + 100])}).to_parquet(
+            tmp_path / f"{first}.parquet"
+        )
+    frame = parquet.read_table(tmp_path)
+    table = read_table(frame)
+    assert table.schema[0].levels == tuple(names)
+    assert_array_equal(table.values[:, 0], range(200))
+    assert_array_equal(read_table_as(frame[95:105], table.schema).values[:, 0], range(95, 105))
 
 
 def chunked(*chunks):
@@ -149,7 +165,9 @@ def test_long_codes_stay_apart(library, first):
     table = read_table(frame, ["code"])
     assert table.schema[0].levels == (first, first + 1)
     assert_array_equal(table.values[:, 0], [1, nan, 0])
-    assert_array_equal(read_table(frame).values[:, 0], [float(first + 1), nan, float(first)])
+    numbers = read_table(frame)
+    assert numbers.schema[0].offset == first
+    assert_array_equal(numbers.values[:, 0], [1, nan, 0])
 
 
 def test_a_nan_among_objects_is_only_a_gap():
@@ -165,7 +183,7 @@ def test_a_nan_among_objects_is_only_a_gap():
     assert_array_equal(table.values.T, [[1, nan, 0]] * 3)
 
 
-def test_numbers_are_the_same_levels_in_any_type():
+def test_numbers_are_the_same_categories_in_any_type():
     schema = read_table(pd.DataFrame({"zip": pd.array([20, None, 10], "Int64")}), ["zip"]).schema
     assert schema[0].levels == (10, 20)
     for column in [20.0, 30.0], pd.Categorical([20, 30]), np.array([20, 30], np.uint8):

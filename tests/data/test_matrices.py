@@ -12,6 +12,7 @@ from gpu_dtree.arrays import to_host
 from gpu_dtree.data.features import read_table, read_table_as
 from gpu_dtree.data.schema import Column
 from gpu_dtree.data.table import VALUE_DTYPES
+from gpu_dtree.data.unseen import UnseenCategoryWarning
 
 nan = np.nan
 
@@ -40,7 +41,7 @@ def test_other_number_types_keep_their_values(given, read):
     assert_array_equal(values, [[1, 2], [300, 4]])
 
 
-def test_masked_cells_are_missing():
+def test_masked_values_are_missing():
     X = np.ma.array([[1, 2**30 + 1], [3, 4]], mask=[[True, False], [False, True]])
     assert_array_equal(read_table(X).values, [[nan, 2**30 + 1], [3, nan]])
     words = np.ma.array([["elm"], ["oak"], ["ash"]], mask=[[0], [1], [0]])
@@ -95,12 +96,13 @@ def test_ways_to_list_a_nominal_column(listed):
     table = read_table(X, listed)
     assert table.schema == (Column("x0"), Column("x1", "nominal", (0, 0.25, 30)))
     assert_array_equal(table.values[:, 1], [2, 0, nan, 0, 1])
-    assert_array_equal(read_table_as([[1, 30], [1, 29]], table.schema).values, [[1, 2], [1, 3]])
+    with pytest.warns(UnseenCategoryWarning):
+        assert_array_equal(read_table_as([[1, 30], [1, 29]], table.schema).values, [[1, 2], [1, 3]])
     assert_array_equal(X, before)
 
 
 @pytest.mark.parametrize("large", [2**60, 2**100])
-def test_levels_past_the_precision_of_float64_stay_apart(large):
+def test_categories_past_the_precision_of_float64_stay_apart(large):
     table = read_table([[large + 1], [large]], [0])
     assert table.schema[0].levels == (large, large + 1)
     assert_array_equal(table.values[:, 0], [1, 0])

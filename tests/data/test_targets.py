@@ -12,16 +12,11 @@ from scipy import sparse
 from sklearn.utils.class_weight import compute_sample_weight
 
 from gpu_dtree.arrays import on_device, to_host
+from gpu_dtree.data.names import target_names
 from gpu_dtree.data.targets import read_targets
 from gpu_dtree.data.weights import total_weights, weigh_classes
 
 nan, inf = np.nan, np.inf
-
-
-@pytest.fixture
-def place(device, request):
-    """Puts an array on each device in turn."""
-    return np.asarray if device == "cpu" else request.getfixturevalue("cuda").asarray
 
 
 @pytest.mark.parametrize(
@@ -82,6 +77,37 @@ def test_text_labels(y):
     assert targets.values.tolist() == [[1], [0], [1]]
 
 
+@pytest.mark.parametrize("wrap", [lambda y: y, pd.Series, pd.DataFrame, np.asarray, list])
+def test_intervals_are_labels_in_the_order_of_their_values(wrap):
+    y = pd.cut([150, 3, 20], [0, 5, 100, 200])
+    targets, (classes,) = read_targets(wrap(y), 3, "gini")
+    assert classes.tolist() == list(y.categories)
+    assert targets.values.tolist() == [[2], [0], [1]]
+
+
+@pytest.mark.parametrize(
+    ("y", "names"),
+    [
+        (pd.Series([1], name="age"), ("age",)),
+        (pd.Series([1]), (None,)),
+        (pd.DataFrame({"age": [1], 0: [1]}), ("age", None)),
+        (pa.table({"age": [1]}), ("age",)),
+        (pa.array([1]), (None,)),
+        (np.ones((1, 2)), (None, None)),
+    ],
+)
+def test_target_names(y, names):
+    assert target_names(y, len(names)) == names
+
+
+@pytest.mark.parametrize("error", [TypeError, ValueError])
+def test_errors_are_of_the_types_that_scikit_learn_raises(error):
+    with pytest.raises(error, match="sparse multilabel-indicator for y is not supported"):
+        read_targets(sparse.eye_array(2), 2, "gini")
+    with pytest.raises(error, match="at least 1 dimension"):
+        read_targets([0, 1], 2, "gini", np.array(0))
+
+
 def test_each_output_keeps_its_type():
     y = pd.DataFrame({"tree": WORDS, "age": pd.Categorical([30, 10, 20]), "ill": pd.array([True] * 3)})
     targets, classes = read_targets(y, 3, "gini")
@@ -113,8 +139,8 @@ def test_one_number_weighs_every_row():
         ([[1, 1], [1, nan], [1, 1]], "gini", None, "column 1 of y contains NaN"),
         ([0, 1, 0.5], "gini", None, "continuous.*0.5.*regressor"),
         ([1, -1, 2], "poisson", None, "y are negative"),
-        ([0, 0, 0], "poisson", None, "is zero"),
-        ([0, 0, 4], "poisson", [1, 1, 0], "is zero"),
+        ([0, 0, 0], "poisson", None, "y is not positive.*Poisson"),
+        ([0, 0, 4], "poisson", [1, 1, 0], "y is not positive.*Poisson"),
         ([0, 1], "gini", None, "X and y .* 3 and 2"),
         ([[[0]]] * 3, "gini", None, r"y has shape \(3, 1, 1\)"),
         ([0, 1, 0], "gini", [3, -2, 1], "sample_weight contains a negative"),
