@@ -93,7 +93,9 @@ def _look_up_bits(bits: Array, patterns: np.ndarray, dtype: np.dtype) -> Factors
 def _all_patterns(bits: Array) -> np.ndarray:
     """Once sorted, a block whose ends are equal holds nothing else, so only other blocks are downloaded."""
     xp, last, block = namespace_of(bits), len(bits) - 1, math.isqrt(len(bits))
-    ordered = xp.sort(bits)
+    ordered = xp.empty_like(bits)
+    xp.copyto(ordered, bits)  # `copy` would compile a kernel
+    ordered.sort()
 
     def download(positions: np.ndarray) -> np.ndarray:
         return to_host(ordered.take(xp.asarray(positions.ravel().clip(max=last))))

@@ -41,13 +41,16 @@ def describe(vector: Vector, name: str) -> Column:
     return Column(name, vector.kind, tuple(categories), levels_are_labels=plain != given)
 
 
-def encode(vector: Vector, column: Column, unseen_as_missing: bool = False) -> Array:
-    """The numbers that stand for `vector` in a table, as `Column` defines them."""
+def encode(vector: Vector, column: Column, unseen_as_missing: bool = False, wide: bool = False) -> Array:
+    """The numbers that stand for `vector` in a table, as `Column` defines them.
+
+    `wide` says that the table is float64 anyway, so that codes need not be converted later.
+    """
     has_categories = column.kind in ("ordinal", "nominal")
     if not has_categories:
         numbers = _numbers(vector, column)
     else:
-        numbers = _category_codes(vector, column, unseen_as_missing) if column.levels else None
+        numbers = _category_codes(vector, column, unseen_as_missing, wide) if column.levels else None
     if numbers is not None:
         return numbers
     if (column.levels or not has_categories) and not to_host(vector.missing()).all():
@@ -108,7 +111,7 @@ def _numbers(vector: Vector, column: Column) -> Array | None:
     return vector.with_gaps(less_offset(vector.values, column.offset)) if is_same else None
 
 
-def _category_codes(vector: Vector, column: Column, unseen_as_missing: bool) -> Array | None:
+def _category_codes(vector: Vector, column: Column, unseen_as_missing: bool, wide: bool) -> Array | None:
     """None if the values are of another sort than the categories, so that none could match."""
     vector, index = vector.coded(), column.category_index
     categories = vector.categories or ()
@@ -125,7 +128,7 @@ def _category_codes(vector: Vector, column: Column, unseen_as_missing: bool) -> 
         if len(unseen) > column.n_withheld:
             warn_unseen(column.name, int(n_rows[unknown].sum()), unseen, column.n_withheld)
         codes[codes < 0] = np.nan if unseen_as_missing or column.kind == "ordinal" else len(column.levels)
-    return vector.look_up(codes, np.float32 if len(column.levels) <= _FLOAT32_WHOLE else np.float64)
+    return vector.look_up(codes, np.float64 if wide or len(column.levels) > _FLOAT32_WHOLE else np.float32)
 
 
 def _refuse_infinity(categories: Sequence[Any], name: str) -> None:

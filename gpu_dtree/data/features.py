@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpu_dtree.arrays import Array, device_of
+from gpu_dtree.arrays import Array, device_of, on_device
 from gpu_dtree.data import frames
 from gpu_dtree.data.encoding import describe, encode, holds_numbers, stack
 from gpu_dtree.data.matrices import as_matrix, as_plain_numbers
@@ -83,7 +83,7 @@ class _Source:
         self.names = None if labels is None else [str(label) for label in labels]
         self.data = as_matrix(X) if labels is None else X
         self.n_columns = _check_shape(self.data.shape)
-        self.numbers = as_plain_numbers(self.data) if labels is None else frames.uniform_matrix(X)
+        self.numbers: Array = as_plain_numbers(self.data) if labels is None else frames.uniform_matrix(X)
         """The whole of X, if it is plain numbers."""
         self.series = frames.frame_series(X) if labels and self.numbers is None else None
         self.plain_kind: ColumnKind = "boolean" if labels is None and self.data.dtype == bool else "numeric"
@@ -102,16 +102,14 @@ class _Source:
         return vector if keep_text else read_spelt_numbers(vector, subject, self.series is not None, at_fit)
 
     def table(self, vectors: dict[int, Vector], schema: Schema, unseen_as_missing: bool = False) -> Table:
-        encoded = {
-            index: encode(vector, schema[index], unseen_as_missing) for index, vector in vectors.items()
-        }
+        wide = on_device(self.numbers) and not np.can_cast(self.numbers.dtype, np.float32)
+        encoded = {i: encode(vector, schema[i], unseen_as_missing, wide) for i, vector in vectors.items()}
         if not encoded:
             return Table(self.numbers, schema)
         if sparse.issparse(self.numbers):
             return Table(_replace_sparse_columns(self.numbers, encoded), schema)
-        numbers: Array = self.numbers
         return Table(
-            stack([encoded[i] if i in encoded else numbers[:, i] for i in range(len(schema))]), schema
+            stack([encoded[i] if i in encoded else self.numbers[:, i] for i in range(len(schema))]), schema
         )
 
 
