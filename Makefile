@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # cuda12, cuda13, or nothing where there is no NVIDIA driver.
 CUDA := $(shell $(PYTHON) gpu_dtree/device/driver.py)
-NVRTC := $(if $(filter cuda12,$(CUDA)),,test-nvrtc)
+SIMULATOR := $(if $(filter cuda12,$(CUDA)),,test-simulator)
 
 # The files that record an install of the package, and of each of the given extras.
 installed = $(VENV)/package $(addprefix $(VENV)/extra-,$1)
@@ -15,7 +15,7 @@ installed = $(VENV)/package $(addprefix $(VENV)/extra-,$1)
 demo: $(call installed,$(CUDA))
 	$(BIN)/gpu-dtree demo $(ARGS)
 
-test: $(call installed,$(CUDA) test $(NVRTC))
+test: $(call installed,$(CUDA) test $(SIMULATOR))
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
 
 lint: $(call installed,lint)

@@ -1,28 +1,40 @@
 """Fixtures that choose where a test runs. A test that uses none sees the machine as it is."""
 
+import gc
 import importlib
 
 import pytest
 
+from gpu_dtree.device import driver
 from gpu_dtree.device.status import gpu_status
-from tests.emulator import installed
+from tests.simulator import Settings, attach, obstacle, plugged_in
 
 REAL_GPU = pytest.StashKey[bool]()
+NO_SIMULATOR = pytest.StashKey[str | None]()
+"""Why this process cannot have the simulated GPU."""
 
 
 def pytest_addoption(parser):
-    parser.addoption("--emulate", action="store_true", help="use the CUDA emulator even if a GPU works")
     parser.addoption(
-        "--emulator-order",
-        choices=("forward", "reversed", "shuffled"),
-        default="forward",
-        help="the order in which the emulator runs blocks, warps and lanes",
+        "--simulate", action="store_true", help="use the simulated GPU even beside a real one, or fail"
+    )
+    parser.addoption(
+        "--switch", action="append", default=[], metavar="NAME=VALUE", help="a setting of the simulated GPU"
     )
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a real GPU")
-    config.stash[REAL_GPU] = not config.getoption("--emulate") and gpu_status().usable
+    required = config.getoption("--simulate")
+    # One process has room for one driver.
+    has_driver = not required and driver.driver_version() is not None
+    config.stash[REAL_GPU] = has_driver and gpu_status().usable
+    reason = "beside an NVIDIA driver, the simulated GPU needs --simulate" if has_driver else obstacle()
+    config.stash[NO_SIMULATOR] = reason
+    if reason is None:
+        attach()
+    elif required:
+        raise pytest.UsageError(reason)
 
 
 def pytest_runtest_setup(item):
@@ -31,24 +43,25 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture
-def emulator(request):
-    """The emulator stands in as `cupy`, GPU or not. Gives its switches and counters (controls.py)."""
-    with installed() as controls:
-        controls.block_order = controls.lane_order = request.config.getoption("--emulator-order")
+def simulator(request):
+    """Plugs in the simulated GPU, for child processes too. Gives its switches and counters."""
+    if reason := request.config.stash[NO_SIMULATOR]:
+        pytest.skip(reason)
+    with plugged_in(Settings.parse(*request.config.getoption("--switch"))) as controls:
         yield controls
 
 
 @pytest.fixture
 def on_real_gpu(request):
     """Whether `cuda` and `device` give this test a real GPU."""
-    return request.config.stash[REAL_GPU] and "emulator" not in request.fixturenames
+    return request.config.stash[REAL_GPU]
 
 
 @pytest.fixture
 def cuda(request, on_real_gpu):
-    """The `cupy` module: the real one if a GPU works, else the emulator's."""
+    """The `cupy` module, on a real GPU if one works and else on the simulated one."""
     if not on_real_gpu:
-        request.getfixturevalue("emulator")
+        request.getfixturevalue("simulator")
     return importlib.import_module("cupy")
 
 
@@ -63,14 +76,16 @@ def device(request):
 @pytest.fixture
 def sized(on_real_gpu):
     """`sized(300, gpu=300_000)` is the first size, unless there is a real GPU to take the second."""
-    return lambda emulated, gpu: gpu if on_real_gpu else emulated
+    return lambda simulated, gpu: gpu if on_real_gpu else simulated
 
 
 @pytest.fixture
 def pool(cuda):
-    """CuPy's memory pool, emptied of idle blocks. Its limit is put back afterwards."""
+    """CuPy's memory pool, without idle blocks or earlier tests' garbage. Its limit is put back afterwards."""
     pool = cuda.get_default_memory_pool()
     limit = pool.get_limit()
+    if pool.used_bytes():
+        gc.collect()
     pool.free_all_blocks()
     yield pool
     pool.set_limit(size=limit)

@@ -87,7 +87,7 @@ def test_a_profile_adds_up_only_the_stages_inside_it(device, monkeypatch):
 
 
 @pytest.mark.parametrize("device_name", ["auto", "cuda", "cuda:0", "cpu"])
-def test_input_on_a_second_gpu_gets_its_answer_there(emulator, cuda, device_name):
+def test_input_on_a_second_gpu_gets_its_answer_there(simulator, cuda, device_name):
     rng = np.random.default_rng(1)
     X = rng.normal(size=(50, 6))
     trees = [random_tree(rng, X[:, ::2])]
@@ -101,7 +101,7 @@ def test_input_on_a_second_gpu_gets_its_answer_there(emulator, cuda, device_name
 
 
 @pytest.mark.parametrize("place", ["host", "device"])
-def test_prediction_survives_a_failure_of_each_allocation(emulator, cuda, pool, monkeypatch, place):
+def test_prediction_survives_a_failure_of_each_allocation(simulator, cuda, pool, monkeypatch, place):
     monkeypatch.setattr("gpu_dtree.backends.cuda.transfer.CHUNK_BYTES", 400)
     monkeypatch.setattr("gpu_dtree.backends.cuda.transfer.PIECE_BYTES", 200)
     X = np.linspace(0, 1, 120)[:, None]
@@ -112,21 +112,21 @@ def test_prediction_survives_a_failure_of_each_allocation(emulator, cuda, pool, 
         return to_host(predictor.mean_value(table, use=lambda tree: cuda.ones(120, bool))).ravel().tolist()
 
     before = pool.used_bytes()
-    emulator.reset_counters()
+    simulator.reset_counters()
     predict()
-    for failing in range(1, emulator.allocations + 1):
-        emulator.reset_counters()
-        emulator.fail_allocation = failing
+    for failing in range(1, simulator.allocations + 1):
+        simulator.reset_counters()
+        simulator.fail_allocation = failing
         with pytest.raises(MemoryError, match="Too little memory on cuda:0") as kept:
             predict()
         assert pool.used_bytes() == before, kept.traceback
-    emulator.fail_allocation = None
+    simulator.fail_allocation = None
     assert predict() == [1] * 60 + [2] * 60
 
 
-def test_a_forest_on_the_device_is_packed_in_one_launch_without_a_download(emulator, cuda):
+def test_a_forest_on_the_device_is_packed_in_one_launch_without_a_download(simulator, cuda):
     arrays = {name: cuda.asarray(array) for name, array in stump({0: True, 1: False}).arrays.items()}
     backend = backend_for("cuda")
-    emulator.reset_counters()
+    simulator.reset_counters()
     backend.predictor([Tree(arrays, 1, (1,)) for _ in range(50)])
-    assert (emulator.launches, emulator.operations, emulator.bytes_to_host) == (1, 0, 0)
+    assert (simulator.launches, simulator.operations, simulator.bytes_to_host) == (1, 0, 0)

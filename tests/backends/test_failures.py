@@ -29,45 +29,45 @@ def forest():
     return RandomForestClassifier(3, device="cuda", max_depth=2, max_features=2, random_state=0)
 
 
-def count(emulator, counter, model, data):
+def count(simulator, counter, model, data):
     model.fit(*data)  # the first fit also tries the GPU out
-    emulator.reset_counters()
+    simulator.reset_counters()
     clone(model).fit(*data)
-    return getattr(emulator, counter)
+    return getattr(simulator, counter)
 
 
 @pytest.mark.parametrize(
     ("counter", "switch", "error"),
     [("allocations", "fail_allocation", MemoryError), ("launches", "interrupt_launch", KeyboardInterrupt)],
 )
-def test_a_tree_that_fails_at_each_step(emulator, pool, counter, switch, error):
+def test_a_tree_that_fails_at_each_step(simulator, pool, counter, switch, error):
     model, data = tree(), mixed_data(0)
-    n_steps, expected = count(emulator, counter, model, data), on_cpu(model, *data)
+    n_steps, expected = count(simulator, counter, model, data), on_cpu(model, *data)
     assert_same_tree(model, expected)
     before = pool.used_bytes()
     for step in range(1, n_steps):
-        emulator.reset_counters()
-        setattr(emulator, switch, step)
+        simulator.reset_counters()
+        setattr(simulator, switch, step)
         with pytest.raises(error, match="bytes free" if error is MemoryError else None) as kept:
             model.fit(*data)
         assert pool.used_bytes() == before, (step, kept)
-    setattr(emulator, switch, None)
+    setattr(simulator, switch, None)
     assert_same_tree(model, expected)
     assert_same_tree(clone(model).fit(*data), expected)
 
 
-def test_a_forest_that_runs_out_of_memory_while_growing_shrinks_its_batch(emulator, pool):
+def test_a_forest_that_runs_out_of_memory_while_growing_shrinks_its_batch(simulator, pool):
     model, data = forest(), mixed_data(3)
-    n_steps, expected = count(emulator, "allocations", model, data), on_cpu(model, *data)
+    n_steps, expected = count(simulator, "allocations", model, data), on_cpu(model, *data)
     assert_same_forest(model, expected)
     survived = []
     for step in range(1, n_steps, 5):
-        emulator.reset_counters()
-        emulator.fail_allocation = step
+        simulator.reset_counters()
+        simulator.fail_allocation = step
         try:
             fitted = clone(model).fit(*data)
         except MemoryError:
-            assert "line_up_roots" not in emulator.kernels  # it failed in the sort, which no batch can help
+            assert "line_up_roots" not in simulator.kernels  # it failed in the sort, which no batch can help
         else:
             assert_same_forest(fitted, expected)
             survived.append(step)

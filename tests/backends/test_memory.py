@@ -55,7 +55,7 @@ def refusal(model, *data):
 
 
 @pytest.mark.parametrize("name", FITS)
-def test_a_fit_is_refused_early_or_fits_in_what_it_asked_for(emulator, pool, name):
+def test_a_fit_is_refused_early_or_fits_in_what_it_asked_for(simulator, pool, name):
     estimator, parameters, n_classes, n_columns, change, weighted = FITS[name]
     X, y = make_data(N_ROWS, n_columns, n_classes)
     weights = np.random.default_rng(0).random(N_ROWS) if weighted else None
@@ -65,31 +65,31 @@ def test_a_fit_is_refused_early_or_fits_in_what_it_asked_for(emulator, pool, nam
         pool.set_limit(size=limit)
         needed, free = refusal(model, *data)
         limit += needed - free
-    assert set(emulator.kernels) <= {"make_keys"}
+    assert set(simulator.kernels) <= {"make_keys"}
     pool.set_limit(size=limit)
     same = assert_same_forest if "n_estimators" in parameters else assert_same_tree
     same(model.fit(*data), estimator(device="cpu", **parameters).fit(*data))
 
 
 @pytest.mark.parametrize(("n_columns", "depth"), [(4, None), (28, None), (200, 3)])
-def test_two_classes_from_the_host_take_6_bytes_a_cell_and_100_a_row(emulator, n_columns, depth):
+def test_two_classes_from_the_host_take_6_bytes_a_cell_and_100_a_row(simulator, n_columns, depth):
     X, y = make_data(N_ROWS, n_columns)
     transfer = importlib.import_module("gpu_dtree.backends.cuda.transfer")
     transfer.CHUNK_BYTES, transfer.PIECE_BYTES = 1 << 15, 1 << 13  # as small beside X as on a large table
     DecisionTreeClassifier(device="cuda", max_depth=depth).fit(X, y)
-    assert 4 * X.size < emulator.peak_bytes <= 6 * X.size + 100 * N_ROWS
+    assert 4 * X.size < simulator.peak_bytes <= 6 * X.size + 100 * N_ROWS
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 7])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_any_tree_takes_10_bytes_a_cell_and_100_a_row_beyond_input_and_result(
-    emulator, cuda, pool, n_classes, dtype
+    simulator, cuda, pool, n_classes, dtype
 ):
     X, y = make_data(N_ROWS // 2, 28, n_classes)
     X, y = cuda.asarray(X.astype(dtype)), cuda.asarray(y)
     model = (DecisionTreeClassifier if n_classes else DecisionTreeRegressor)().fit(X, y)
     assert model.device_ == "cuda:0"
-    assert emulator.peak_bytes - pool.used_bytes() <= 10 * X.size + 100 * len(X)
+    assert simulator.peak_bytes - pool.used_bytes() <= 10 * X.size + 100 * len(X)
 
 
 def test_100_fits_leave_memory_flat(cuda, pool, sized):

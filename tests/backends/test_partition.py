@@ -47,6 +47,6 @@ def test_many_tiles(cuda, sized, shares):
 
 
 @pytest.mark.parametrize("shares", [[0.4, 0.4, 0.2], [1e-4, 1e-4, 0.9998]])
-def test_a_look_back_past_64_tiles_in_any_block_order(emulator, cuda, shares):
-    emulator.withhold_prefixes, emulator.block_order, emulator.lane_order = True, "shuffled", "shuffled"
+def test_a_look_back_past_64_tiles_in_any_block_order(simulator, cuda, shares):
+    simulator.withhold_prefixes, simulator.block_order, simulator.warp_order = True, "shuffled", "shuffled"
     check(cuda, 140_000, 1, 2, shares)

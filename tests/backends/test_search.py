@@ -8,7 +8,7 @@ from gpu_dtree import DecisionTreeClassifier
 from tests.estimators.comparing import assert_same_tree
 
 
-def test_the_long_tiles_of_many_classes_get_a_warp_for_each_list(emulator, monkeypatch):
+def test_the_long_tiles_of_many_classes_get_a_warp_for_each_list(simulator, monkeypatch):
     stage = importlib.import_module("gpu_dtree.backends.cuda.launch").Stage
     launch, threads = stage.launch, {}
 

@@ -72,7 +72,7 @@ def test_a_device_tensor_without_cupy_says_what_is_missing(monkeypatch):
 
 
 @pytest.mark.parametrize("wrap", [ByDlpack, ByInterface])
-def test_a_tensor_on_a_second_gpu_stays_there(emulator, cuda, wrap):
+def test_a_tensor_on_a_second_gpu_stays_there(simulator, cuda, wrap):
     with cuda.cuda.Device(1):
         array = cuda.arange(4)
     adopted = adopt(wrap(array))

@@ -9,8 +9,8 @@ import pytest
 
 from gpu_dtree.backends.cuda.sources import KERNELS, OPTIONS, source
 from gpu_dtree.backends.cuda.variants import all_variants
-from tests.emulator.build import CACHE
 from tests.kernels.nvrtc import WHEELS, Nvrtc
+from tests.simulator.build import CACHE
 
 ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 STAGES = sorted(path.stem for path in KERNELS.glob("*.cu"))

@@ -1,2 +1,0 @@
-class CompileException(Exception):
-    pass

@@ -1,0 +1,104 @@
+"""What only CuPy knows: where its pools put arrays, and the sizes of a launch's arguments."""
+
+import sys
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import c_uint64, c_void_p
+from itertools import count, takewhile
+from typing import Any
+
+from tests.simulator.controls import DeviceFault, native, simulator
+
+_used_bytes: Counter[int] = Counter()
+
+
+class _PoolWatcher:
+    name = "simulator"
+
+    def malloc_preprocess(self, device_id: int, size: int, mem_size: int) -> None:
+        simulator.allocations += 1
+        if simulator.allocations == simulator.fail_allocation:
+            raise sys.modules["cupy"].cuda.memory.OutOfMemoryError(mem_size, _used_bytes[device_id])
+
+    def malloc_postprocess(self, device_id: int, size: int, mem_size: int, mem_ptr: int, **_: int) -> None:
+        if mem_ptr:
+            _used_bytes[device_id] += mem_size
+            simulator.peak_bytes = max(simulator.peak_bytes, _used_bytes[device_id])
+            _lay_out(device_id, mem_ptr, size, mem_size)
+
+    def free_preprocess(self, device_id: int, mem_size: int, mem_ptr: int, **_: int) -> None:
+        _used_bytes[device_id] -= mem_size
+        _lay_out(device_id, mem_ptr, 0, mem_size)
+
+
+@contextmanager
+def pools_in_every_thread(memory_hook: Any) -> Iterator[None]:
+    """Load CuPy's module of memory hooks within this.
+
+    It keeps the hooks in a `threading.local`. The one that it gets here starts each thread with ours.
+    """
+    hooks = []
+
+    class Hooked(threading.local):
+        def __init__(self) -> None:
+            for hook in hooks:
+                hook.__enter__()
+
+    plain, threading.local = threading.local, Hooked
+    try:
+        yield
+    finally:
+        threading.local = plain
+    if simulator.pool_hook is None:
+        hooks.append(type("PoolWatcher", (_PoolWatcher, memory_hook.MemoryHook), {})())
+        simulator.pool_hook = hooks[0]
+        hooks[0].__enter__()
+
+
+def _lay_out(device: int, address: int, n_bytes: int, room: int) -> None:
+    if not sys.is_finalizing():
+        stream = sys.modules["cupy.cuda.stream"].get_current_stream(device)
+        native().simulator_lay_out(c_void_p(address), c_uint64(n_bytes), c_uint64(room), c_void_p(stream.ptr))
+
+
+def watch_launches(raw: Any) -> None:
+    class RawModule(raw.RawModule):
+        def get_function(self, name: str) -> "_Function":
+            return _Function(super().get_function(name))
+
+    raw.RawModule = RawModule
+
+
+class _Function:
+    """A kernel of a RawModule. CuPy passes whatever arguments it is given, so they are checked here."""
+
+    def __init__(self, kernel: Any) -> None:
+        handle = c_void_p(kernel.kernel.ptr)
+        sizes = takewhile(bool, (native().simulator_parameter_bytes(handle, index) for index in count()))
+        vars(self).update(_kernel=kernel, _sizes=list(sizes))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._kernel, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._kernel, name, value)
+
+    def __call__(self, grid: Any, block: Any, args: Any, **options: Any) -> None:
+        if not simulator.replaying:
+            self._check(args)
+        self._kernel(grid, block, args, **options)
+
+    def _check(self, arguments: Any) -> None:
+        if (sizes := list(map(_size_of, arguments))) != self._sizes:
+            raise DeviceFault(f"{self.name} takes arguments of {self._sizes} bytes, not {sizes}")
+        simulator.launches += 1
+        if simulator.launches == simulator.interrupt_launch:
+            raise KeyboardInterrupt
+
+
+def _size_of(argument: Any) -> int:
+    """NumPy's values go by value. Device arrays, None and Python's numbers take 8 bytes, but for bool."""
+    by_value = type(argument).__module__ == "numpy"
+    return argument.nbytes if by_value else 1 if isinstance(argument, bool) else 8
