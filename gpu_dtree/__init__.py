@@ -4,9 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gpu_dtree.data.unseen import UnseenCategoryWarning as UnseenCategoryWarning
     from gpu_dtree.estimators.forest import RandomForestClassifier as RandomForestClassifier
     from gpu_dtree.estimators.forest import RandomForestRegressor as RandomForestRegressor
-    from gpu_dtree.estimators.storage import load as load
+    from gpu_dtree.estimators.loading import load as load
     from gpu_dtree.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
     from gpu_dtree.estimators.tree import DecisionTreeRegressor as DecisionTreeRegressor
     from gpu_dtree.splitter import Splitter as Splitter
@@ -21,7 +22,8 @@ _HOMES = {
     "DecisionTreeRegressor": "estimators.tree",
     "RandomForestClassifier": "estimators.forest",
     "RandomForestRegressor": "estimators.forest",
-    "load": "estimators.storage",
+    "load": "estimators.loading",
+    "UnseenCategoryWarning": "data.unseen",
     "Splitter": "splitter",
     "impurity": "splitter",
     "information_gain": "splitter",

@@ -12,7 +12,7 @@ LAYERS = [
     ("cli", "dask"),
     ("__init__",),
     ("estimators", "splitter"),
-    ("explain", "export"),
+    ("explain", "export", "storage"),
     ("growth",),
     ("backends",),
     ("params",),

@@ -1,61 +1,62 @@
 """The rows that a forest's trees were grown on."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, device_of, to_host
+from gpu_dtree.arrays import to_host
+from gpu_dtree.backends import select_backend
 from gpu_dtree.data.table import Targets
 from gpu_dtree.data.weights import total_weights
 from gpu_dtree.estimators.prepared import PreparedFit
 from gpu_dtree.growth.sampling import Bagger
+from gpu_dtree.model.bags import Bags
+from gpu_dtree.model.tree import LEAF
 
 MOST_DRAWS = 1 << 30
 
 
-@dataclass(frozen=True, eq=False)
-class Bags:
-    """What it takes, besides a tree's seed, to draw its rows again."""
+def describe_bags(prepared: PreparedFit) -> Bags:
+    if prepared.bootstrap is None:
+        return Bags(prepared.table.n_rows)
+    targets = prepared.targets
+    weights = None if targets.weights is None else to_host(targets.weights).copy()  # it may be the caller's
+    checksum = zlib.crc32(np.ascontiguousarray(to_host(targets.values)).data)
+    return Bags(prepared.table.n_rows, prepared.bootstrap.n_draws, weights, checksum)
 
-    n_rows: int
-    n_draws: int | None = None
-    """None without a bootstrap."""
-    weights: Array | None = None
-    mixed: bool = False
-    """Whether a warm start left older trees that were drawn in some other way."""
 
-    @classmethod
-    def of(cls, prepared: PreparedFit) -> "Bags":
-        if prepared.bootstrap is None:
-            return cls(prepared.table.n_rows)
-        weights = prepared.targets.weights
-        with device_of(weights):  # a copy, since the array may be the caller's own
-            return cls(
-                prepared.table.n_rows, prepared.bootstrap.n_draws, None if weights is None else weights.copy()
-            )
+def drawn_rows(bags: Bags, seeds: Iterable[int]) -> Iterator[np.ndarray]:
+    """The row numbers that each seed draws, repeats included."""
+    if bags.n_draws is None:
+        return (np.arange(bags.n_rows, dtype=np.int32) for _ in seeds)
+    bagger = Bagger(np, bags.n_rows, bags.weights, bags.n_draws)
+    return (bagger.rows(seed).astype(np.int32) for seed in seeds)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Bags, (self.n_rows, self.n_draws, self._host_weights(), self.mixed)
 
-    def after(self, earlier: "Bags") -> "Bags":
-        """These bags, for a forest that also keeps trees from `earlier`."""
-        same = (self.n_rows, self.n_draws) == (earlier.n_rows, earlier.n_draws)
-        same = same and np.array_equal(self._host_weights(), earlier._host_weights())  # type: ignore[arg-type]
-        return replace(self, mixed=earlier.mixed or not same)
+def all_drawn_as(bags: Bags, members: Sequence[Any]) -> bool:
+    """Whether every one of a forest's trees had its rows drawn as `bags` says."""
+    return all(map(bags.matches, {getattr(member, "_bags", None) for member in members}))
 
-    def rows(self, seeds: Sequence[int]) -> list[np.ndarray]:
-        """The row numbers that each seed draws, repeats included."""
-        if self.n_draws is None:
-            return [np.arange(self.n_rows, dtype=np.int32) for _ in seeds]
-        bagger = Bagger(np, self.n_rows, self._host_weights(), self.n_draws)
-        return [bagger.rows(seed).astype(np.int32) for seed in seeds]
 
-    def _host_weights(self) -> np.ndarray | None:
-        return None if self.weights is None else to_host(self.weights)
+def all_grown_on(prepared: PreparedFit, bags: Bags, members: Sequence[Any]) -> bool:
+    """Whether the trees were grown on these rows, in this order.
+
+    No row is stored. Instead, each tree's bag is drawn again, and must fill its leaves as it did.
+    """
+    if not all_drawn_as(bags, members):
+        return False
+    backend = select_backend(prepared.device, prepared.table, predicting=True)
+    for member, rows in zip(members, drawn_rows(bags, [each.random_state for each in members]), strict=True):
+        tree = member.tree_
+        leaves = to_host(backend.predictor([tree]).apply(prepared.table))[np.bincount(rows).nonzero()[0], 0]
+        counts = np.bincount(leaves, minlength=tree.node_count)
+        if (counts != tree.n_node_samples)[tree.children_left == LEAF].any():
+            return False
+    return True
 
 
 def count_draws(max_samples: Any, targets: Targets) -> int:

@@ -1,39 +1,41 @@
 """Random forests."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from joblib import effective_n_jobs
 from scipy import sparse
 from sklearn.base import MetaEstimatorMixin
-from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.validation import check_is_fitted
 
 from gpu_dtree.arrays import Array, to_host
-from gpu_dtree.data.features import read_table
+from gpu_dtree.data.features import read_table, read_table_as
 from gpu_dtree.data.foreign import adopt
+from gpu_dtree.data.schema import Schema
 from gpu_dtree.data.table import Table
 from gpu_dtree.data.targets import Classes, read_targets
 from gpu_dtree.data.weights import weigh_classes
-from gpu_dtree.estimators import parameters
-from gpu_dtree.estimators.bags import Bags, count_draws
+from gpu_dtree.estimators import joining, parameters
+from gpu_dtree.estimators.bags import all_drawn_as, all_grown_on, count_draws, describe_bags, drawn_rows
 from gpu_dtree.estimators.base import Classifier, Regressor, TreeModel, describe_input
+from gpu_dtree.estimators.fitted_tree import encoded_columns
+from gpu_dtree.estimators.folds import Grower
 from gpu_dtree.estimators.out_of_bag import out_of_bag
+from gpu_dtree.estimators.parameters import ClassWeight, ForestParameters, public_estimator
 from gpu_dtree.estimators.prepared import PreparedFit
 from gpu_dtree.estimators.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from gpu_dtree.growth.sampling import tree_seeds
+from gpu_dtree.model.bags import Bags
+from gpu_dtree.model.categories import needed_schema
+from gpu_dtree.model.importance import feature_importances
 from gpu_dtree.model.paths import decision_path
 from gpu_dtree.model.tree import Tree
 from gpu_dtree.params import Bootstrap
 
-Grower: TypeAlias = Callable[[PreparedFit, Sequence[int]], tuple[list[Tree], str]]
-"""`PreparedFit.grow`, or something that has it run elsewhere."""
 
-
-class BaseForest(MetaEstimatorMixin, TreeModel):
+class BaseForest(ForestParameters, MetaEstimatorMixin, TreeModel):
     """What the classifier and the regressor share."""
 
     _tree_class: ClassVar[type[BaseDecisionTree]]
@@ -47,37 +49,40 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
 
     def apply(self, X: Any) -> Array:
         """The leaf that each row ends in, with a column for each tree."""
-        return self._ask("apply", X)
+        return self._snapshot()._ask("apply", X)
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """The trees' sparse (rows, nodes) path matrices side by side, and the column where each starts."""
-        leaves = to_host(self.apply(X))
-        paths = [decision_path(tree, leaves[:, index]) for index, tree in enumerate(self._trees())]
+        model = self._snapshot()
+        leaves = to_host(model._ask("apply", X))
+        paths = [decision_path(tree, leaves[:, index]) for index, tree in enumerate(model._trees())]
         return sparse.hstack(paths, format="csr"), np.cumsum([0] + [path.shape[1] for path in paths])
 
     @property
+    def estimator(self) -> BaseDecisionTree:
+        """An unfitted tree of the class that the forest grows."""
+        return self._tree_class()
+
+    @property
     def feature_importances_(self) -> np.ndarray:
-        """The mean of the trees' importances; zeros if no cut gains anything."""
-        check_is_fitted(self)
-        total = np.sum([estimator.feature_importances_ for estimator in self.estimators_], axis=0)
+        """The mean of the trees' importances; zeros if no split gains anything."""
+        total = np.sum([feature_importances(tree) for tree in self._snapshot()._trees()], axis=0)
         return total / total.sum() if total.any() else total
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The row numbers that each tree drew, repeats included. They are drawn again on every access."""
-        check_is_fitted(self)
-        if self._bags.mixed:
-            raise AttributeError(
-                "estimators_samples_ is unknown once warm_start has added other rows' trees."
-            )
-        return self._bags.rows([estimator.random_state for estimator in self.estimators_])
+        model = self._snapshot()
+        if not all_drawn_as(model._bags, model.estimators_):
+            raise AttributeError("estimators_samples_ is unknown, since some trees were grown on other rows.")
+        return list(drawn_rows(model._bags, [member.random_state for member in model.estimators_]))
 
     def set_params(self, **params: Any) -> Self:
         """As scikit-learn's. A new `device` also goes to the fitted trees, which predict on their own."""
         super().set_params(**params)
         if "device" in params:
-            for estimator in getattr(self, "estimators_", ()):
-                estimator.device = self.device
+            for member in getattr(self, "estimators_", ()):
+                member.device = self.device
         return self
 
     def __len__(self) -> int:
@@ -89,56 +94,106 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
     def __iter__(self) -> Iterator[Any]:
         return iter(self.estimators_)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The trees go as plain state: pickled one by one, each would keep only its own categories."""
+        state = super().__getstate__()
+        if "estimators_" in state:
+            state["estimators_"] = [
+                (type(each), vars(each) | {"_cache": {}}) for each in state["estimators_"]
+            ]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "estimators_" in state:
+            self.estimators_ = [kind._from_state(member) for kind, member in state["estimators_"]]
+
+    def _snapshot(self) -> Self:
+        """Users may edit `estimators_`, so trees from other fits are checked, and given one schema."""
+        model = super()._snapshot()
+        members = model.estimators_ = list(model.estimators_)
+        if all(joining.shares_input(model, member) for member in members):
+            return model
+        trees = [getattr(member, "tree_", None) for member in members]
+        seen, schema, recoded, cache = model._cache.get("joined", (None,) * 4)
+        if seen != trees:
+            schema, cache = joining.common_schema(model, members), {}
+            recoded = joining.recode_members(members, schema)
+            model._cache["joined"] = trees, schema, recoded, cache
+        return model._replace(schema_=schema, estimators_=recoded, _cache=cache)
+
     def _trees(self) -> list[Tree]:
         if len(self.estimators_) == 0:
             raise ValueError("estimators_ is empty. Keep at least one tree, or fit again.")
-        return [estimator.tree_ for estimator in self.estimators_]
+        if all(joining.shares_input(self, member) for member in self.estimators_):
+            return [member.tree_ for member in self.estimators_]
+        joined = self._snapshot()
+        if joined.schema_ != self.schema_:
+            raise ValueError("estimators_ holds trees with other categories. Save and load the forest first.")
+        return joined._trees()
+
+    def _with_schema(self, schema: Schema) -> Self:
+        return self._replace(schema_=schema, estimators_=joining.recode_members(self.estimators_, schema))
 
     def _n_threads(self) -> int:
         return effective_n_jobs(self.n_jobs)
 
     def _fit_with(self, grow: Grower, X: Any, y: Any, sample_weight: Any) -> Self:
-        kept = list(getattr(self, "estimators_", [])) if self.warm_start else []
-        self._check_parameters(len(kept))
-        table = self._read_as_fitted(X) if kept else read_table(adopt(X), self.categorical_features)
+        self._check_parameters()
+        earlier = self._earlier_fit(X)
+        table = earlier._read_as_fitted(X) if earlier else read_table(adopt(X), self.categorical_features)
         prepared, classes = self._prepare(table, y, sample_weight)
-        fitted = describe_input(X, table, prepared.targets.values.shape[1], classes)
-        bags = Bags.of(prepared)
-        if kept:
-            fitted, bags = self._same_input(fitted, classes), bags.after(self._bags)
-        if bags.mixed and self.oob_score:
-            raise ValueError(
-                "oob_score needs the rows, weights and max_samples that the trees kept by warm_start had. "
-                "Pass the same ones, or set oob_score=False."
-            )
-        carry_on = kept and not isinstance(self.random_state, Integral)
+        fitted, bags = describe_input(X, y, table, prepared.targets, classes), describe_bags(prepared)
+        kept = earlier.estimators_ if earlier else []
+        if earlier:
+            fitted = earlier._same_input(fitted, classes)
+            if self.oob_score and not all_grown_on(prepared, bags, kept):
+                raise ValueError(
+                    "oob_score needs the rows, in their order, and the weights and max_samples that the "
+                    "trees kept by warm_start had. Pass the same ones, or set oob_score=False."
+                )
+        carry_on = earlier and not isinstance(self.random_state, Integral)
         seed = self._seed if carry_on else parameters.draw_seed(self.random_state)
-        seeds = tree_seeds(seed, len(kept), self.n_estimators)
+        seeds = _new_seeds(seed, kept, self.n_estimators)
         trees, fitted["device_"] = grow(prepared, seeds) if seeds else ([], self.device_)
-        template = self._template()
-        shared = fitted | {"max_features_": prepared.params.max_features or table.n_columns}
-        estimators = kept + [_fitted_copy(template, shared, *each) for each in zip(trees, seeds, strict=True)]
+        fitted["_bags"], template = bags, self._template()
+        members = kept + _members(template._replace(**fitted), prepared, trees, seeds)
         if self.oob_score:
-            trees, seeds = [each.tree_ for each in estimators], [each.random_state for each in estimators]
-            fitted |= out_of_bag(prepared, trees, seeds, self.oob_score)
-        self._commit(
-            fitted | {"estimator_": template, "estimators_": estimators, "_seed": seed, "_bags": bags}
-        )
+            trees, seeds = [each.tree_ for each in members], [each.random_state for each in members]
+            fitted |= out_of_bag(grow, prepared, trees, seeds, self.oob_score)
+        self._commit(fitted | {"estimator_": template, "estimators_": members, "_seed": seed})
         return self
 
-    def _check_parameters(self, n_kept: int) -> None:
+    def _check_parameters(self) -> None:
         self._validate_params()
         parameters.refuse_unimplemented(self)
-        if not self.bootstrap and (self.oob_score or self.max_samples is not None):
-            name = "oob_score" if self.oob_score else "max_samples"
-            raise ValueError(f"{name} needs bootstrap=True. Set that, or leave {name} at its default.")
+        if not self.bootstrap and self.oob_score:
+            raise ValueError(
+                "Out of bag estimation only available if bootstrap=True. Set that, or oob_score=False."
+            )
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError("max_samples needs bootstrap=True. Set that, or leave max_samples at None.")
+
+    def _earlier_fit(self, X: Any) -> Self | None:
+        """The fit whose trees `warm_start` keeps, if any, with a schema that has the categories of X."""
+        n_kept = len(getattr(self, "estimators_", ())) if self.warm_start else 0
+        if not n_kept:
+            return None
         if self.n_estimators < n_kept:
             raise ValueError(
                 f"n_estimators={self.n_estimators} is fewer than the {n_kept} trees that warm_start keeps. "
                 "Raise it, or set warm_start=False."
             )
         if self.n_estimators == n_kept:
-            warnings.warn("warm_start adds no trees unless n_estimators is raised.", stacklevel=4)
+            warnings.warn(
+                "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4
+            )
+        earlier = self._snapshot()
+        if not any(column.kind == "nominal" or column.n_withheld for column in earlier.schema_):
+            return earlier
+        read_table_as(adopt(X), needed_schema(earlier.schema_, []), by_name=False)  # refuses other columns
+        schema = joining.widen_schema(earlier.schema_, X)
+        return earlier if schema == earlier.schema_ else earlier._with_schema(schema)
 
     def _prepare(self, table: Table, y: Any, sample_weight: Any) -> tuple[PreparedFit, Classes]:
         targets, classes = read_targets(adopt(y), table.n_rows, self.criterion, adopt(sample_weight))
@@ -157,9 +212,8 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
         return prepared, classes
 
     def _same_input(self, fitted: dict[str, Any], classes: Classes) -> dict[str, Any]:
-        """The first fit's description of its input, if the new trees can be averaged with the old."""
-        before = self._classes() if isinstance(self, Classifier) else []
-        if fitted["n_outputs_"] != self.n_outputs_ or not all(map(np.array_equal, classes, before)):
+        """This fit's description of its input, if new trees for `fitted` can be averaged with its own."""
+        if fitted["n_outputs_"] != self.n_outputs_ or not joining.same_classes(classes, self._classes()):
             raise ValueError(
                 "y has other classes or outputs than the trees that warm_start keeps. "
                 "Pass a y with the same ones, or set warm_start=False."
@@ -168,136 +222,47 @@ class BaseForest(MetaEstimatorMixin, TreeModel):
 
     def _template(self) -> BaseDecisionTree:
         """An unfitted tree with the forest's parameters."""
-        names = parameters.TREE_CONSTRAINTS.keys() - {"random_state", "verbose"} | {"criterion"}
+        names = set(self._tree_class._get_param_names()) & set(self._get_param_names())
+        names -= {"class_weight", "random_state", "verbose"}
         return self._tree_class(**{name: getattr(self, name) for name in names})
 
 
-def _fitted_copy(template: BaseDecisionTree, fitted: dict[str, Any], tree: Tree, seed: int) -> Any:
-    """Far cheaper than `clone`, which inspects the signature and copies every parameter."""
-    estimator = object.__new__(type(template))
-    estimator.__dict__ = vars(template) | fitted | {"tree_": tree, "random_state": seed}
-    return estimator
+def _new_seeds(forest_seed: int, kept: list[Any], n_estimators: int) -> list[int]:
+    """Seeds for the trees still to grow. None is a kept tree's, whichever of those a user has dropped."""
+    taken = {member.random_state for member in kept}
+    seeds = tree_seeds(forest_seed, len(kept), n_estimators + len(kept))
+    return [seed for seed in seeds if seed not in taken][: n_estimators - len(kept)]
 
 
+def _members(template: Any, prepared: PreparedFit, trees: list[Tree], seeds: list[int]) -> list[Any]:
+    """A fitted estimator for each tree. `template` has the attributes that they share."""
+    params, schema = prepared.params, template.schema_
+    template = template._replace(
+        max_features_=params.max_features or len(schema), ccp_alpha_=params.ccp_alpha
+    )
+    encoded = encoded_columns(schema)
+    return [
+        template._replace(random_state=seed)._with_tree(tree, schema, encoded)
+        for tree, seed in zip(trees, seeds, strict=True)
+    ]
+
+
+@public_estimator
 class RandomForestClassifier(Classifier, BaseForest):
-    """A forest of exact classification trees that share one sort, grown on a GPU or with NumPy.
-
-    The parameters are those of `sklearn.ensemble.RandomForestClassifier`; `n_jobs` counts threads on the
-    CPU. `DecisionTreeClassifier` describes `categorical_features`, `max_bins`, `device` and `verbose`.
-    """
+    """A forest of exact classification trees that share one sort, grown on a GPU or with NumPy."""
 
     _tree_class = DecisionTreeClassifier
-    _parameter_constraints: ClassVar[dict[str, Any]] = parameters.FOREST_CONSTRAINTS | {
-        "criterion": parameters.CLASSIFIER_CRITERIA,
-        "class_weight": [dict, list, StrOptions({"balanced", "balanced_subsample"}), None],
-    }
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "gini",
-        max_depth: int | None = None,
-        min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = "sqrt",
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = True,
-        oob_score: bool | Callable[..., float] = False,
-        n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        class_weight: dict[Any, float] | list[dict[Any, float]] | str | None = None,
-        ccp_alpha: float = 0.0,
-        max_samples: int | float | None = None,
-        monotonic_cst: None = None,
-        categorical_features: Any = "from_dtype",
-        max_bins: int | None = None,
-        device: str = "auto",
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.criterion = criterion
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.bootstrap = bootstrap
-        self.oob_score = oob_score
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.class_weight = class_weight
-        self.ccp_alpha = ccp_alpha
-        self.max_samples = max_samples
-        self.monotonic_cst = monotonic_cst
-        self.categorical_features = categorical_features
-        self.max_bins = max_bins
-        self.device = device
+    criterion: str = parameters.class_criterion()
+    class_weight: ClassWeight = parameters.class_weights("balanced", "balanced_subsample")
+    max_features: int | float | str | None = "sqrt"
 
 
+@public_estimator
 class RandomForestRegressor(Regressor, BaseForest):
-    """A forest of exact regression trees that share one sort, grown on a GPU or with NumPy.
-
-    The parameters are those of `sklearn.ensemble.RandomForestRegressor`, with the criteria "squared_error"
-    and "poisson"; `n_jobs` counts threads on the CPU. `DecisionTreeClassifier` describes
-    `categorical_features`, `max_bins`, `device` and `verbose`.
-    """
+    """A forest of exact regression trees that share one sort, grown on a GPU or with NumPy."""
 
     _tree_class = DecisionTreeRegressor
-    _parameter_constraints: ClassVar[dict[str, Any]] = parameters.FOREST_CONSTRAINTS | {
-        "criterion": parameters.REGRESSOR_CRITERIA,
-    }
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = 1.0,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = True,
-        oob_score: bool | Callable[..., float] = False,
-        n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        ccp_alpha: float = 0.0,
-        max_samples: int | float | None = None,
-        monotonic_cst: None = None,
-        categorical_features: Any = "from_dtype",
-        max_bins: int | None = None,
-        device: str = "auto",
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.criterion = criterion
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.bootstrap = bootstrap
-        self.oob_score = oob_score
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.ccp_alpha = ccp_alpha
-        self.max_samples = max_samples
-        self.monotonic_cst = monotonic_cst
-        self.categorical_features = categorical_features
-        self.max_bins = max_bins
-        self.device = device
+    criterion: str = parameters.regression_criterion()
+    max_features: int | float | str | None = 1.0

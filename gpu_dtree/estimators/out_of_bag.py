@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,18 +12,20 @@ from sklearn.metrics import r2_score
 from gpu_dtree.arrays import Array, to_host
 from gpu_dtree.backends import select_backend
 from gpu_dtree.backends.protocol import Backend
+from gpu_dtree.estimators.folds import Grower, deal_folds, without_rows
 from gpu_dtree.estimators.prepared import PreparedFit
-from gpu_dtree.growth.sampling import Bagger
+from gpu_dtree.growth.sampling import Bagger, tree_seeds
 from gpu_dtree.model.tree import Tree
 
 
 def out_of_bag(
-    prepared: PreparedFit, trees: list[Tree], seeds: Sequence[int], oob_score: Any
+    grow: Grower, prepared: PreparedFit, trees: list[Tree], seeds: Sequence[int], oob_score: Any
 ) -> dict[str, Any]:
-    """The `oob_` attributes. A row that every tree drew has NaN for a prediction, and is not scored."""
-    backend = select_backend(prepared.device, prepared.table, len(trees), predicting=True)
-    with backend.session():
-        means = _out_of_bag_means(backend, prepared, trees, seeds)
+    """The `oob_` attributes."""
+    means = _out_of_bag_means(prepared, trees, seeds)
+    by_chance = _weights_are_equal(prepared)
+    if not by_chance:
+        _predict_rows_in_every_bag(grow, prepared, seeds, means)
     scored = ~np.isnan(means[:, 0, 0])
     if not scored.all():
         warnings.warn(
@@ -39,13 +42,40 @@ def out_of_bag(
     truth = to_host(prepared.targets.values)[scored]
     if truth.shape[1] == 1:
         shown, predicted, truth = shown[..., 0], predicted[:, 0], truth[:, 0]
-    score = (oob_score if callable(oob_score) else metric)(truth, predicted) if len(truth) else np.nan
+    fair = scored.any() if by_chance else scored.all()
+    score = (oob_score if callable(oob_score) else metric)(truth, predicted) if fair else np.nan
     return {name: shown, "oob_score_": score}
 
 
-def _out_of_bag_means(
-    backend: Backend, prepared: PreparedFit, trees: list[Tree], seeds: Sequence[int]
-) -> np.ndarray:
+def _weights_are_equal(prepared: PreparedFit) -> bool:
+    """If so, the rows that are in every bag are a random sample, and a score may leave them out."""
+    return prepared.targets.weights is None or not np.ptp(to_host(prepared.targets.weights))
+
+
+def _predict_rows_in_every_bag(
+    grow: Grower, prepared: PreparedFit, seeds: Sequence[int], means: np.ndarray
+) -> None:
+    """Fill their gaps in `means` from spare trees, each grown without a fold of them.
+
+    They are the heavy rows, such as a whole rare class, so a score without them would be biased.
+    """
+    folds = deal_folds(prepared.targets, np.flatnonzero(np.isnan(means[:, 0, 0])), seeds[0])
+    for fold, rows in enumerate(folds):
+        spare = replace(prepared, targets=without_rows(prepared.targets, rows))
+        if to_host(spare.targets.weights).any():
+            count = -(-len(seeds) // len(folds))
+            spare_seeds = tree_seeds(seeds[0], fold * count, (fold + 1) * count)
+            means[rows] = _out_of_bag_means(spare, grow(spare, spare_seeds)[0], spare_seeds)[rows]
+
+
+def _out_of_bag_means(prepared: PreparedFit, trees: list[Tree], seeds: Sequence[int]) -> np.ndarray:
+    """Each row's mean over the trees that did not draw it; NaN if all did."""
+    backend = select_backend(prepared.device, prepared.table, len(trees), predicting=True)
+    with backend.session():
+        return _means_on(backend, prepared, trees, seeds)
+
+
+def _means_on(backend: Backend, prepared: PreparedFit, trees: list[Tree], seeds: Sequence[int]) -> np.ndarray:
     """Holds its device arrays in a frame of its own, and in no closure, for a failed session to release."""
     assert prepared.bootstrap is not None
     weights = None if prepared.targets.weights is None else backend.asarray(prepared.targets.weights)

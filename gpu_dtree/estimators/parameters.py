@@ -1,63 +1,192 @@
-"""The values that each parameter may take, and the params that they resolve to."""
+"""Each parameter's default, allowed values and description, and the `GrowthParams` that they resolve to.
 
+An estimator is a dataclass of these fields. To add one, subclass the nearest, decorate it with
+`public_estimator`, declare the fields that differ, and name it in `gpu_dtree/__init__.py`.
+"""
+
+# ruff: noqa: RUF009 (`parameter` returns a dataclass field)
+
+import inspect
 import math
+import textwrap
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Hidden, Interval, RealNotInt, StrOptions
+from sklearn.utils._param_validation import (
+    Hidden,
+    Interval,
+    RealNotInt,
+    StrOptions,
+    make_constraint,
+    validate_parameter_constraints,
+)
 
 from gpu_dtree.arrays import device_of, namespace_of
 from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS, SYNONYMS, spellings
 from gpu_dtree.data.table import Table, Targets
 from gpu_dtree.params import GrowthParams
 
+Estimator = TypeVar("Estimator", bound=type)
+ClassWeight: TypeAlias = dict[Any, float] | list[dict[Any, float]] | str | None
+
+_SYNONYMS = SYNONYMS | {"friedman_mse": "squared_error"}
+_NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
+_FRACTION = Interval(RealNotInt, 0, 1, closed="right")
+
+
+def parameter(default: Any, allowed: list[Any], description: str) -> Any:
+    """A field of an estimator. `allowed` holds scikit-learn's parameter constraints."""
+    return field(default=default, metadata={"allowed": allowed, "description": description})
+
 
 def _at_least(least: int) -> Interval:
     return Interval(Integral, least, None, closed="left")
 
 
-TREE_CONSTRAINTS: dict[str, Any] = {
-    "max_depth": [_at_least(1), None],
-    "min_samples_split": [_at_least(2), Interval(RealNotInt, 0, 1, closed="right")],
-    "min_samples_leaf": [_at_least(1), Interval(RealNotInt, 0, 1, closed="neither")],
-    "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
-    "max_features": [
-        _at_least(1),
-        Interval(RealNotInt, 0, 1, closed="right"),
-        StrOptions({"sqrt", "log2"}),
-        None,
-    ],
-    "max_leaf_nodes": [_at_least(2), None],
-    "min_impurity_decrease": [Interval(Real, 0, None, closed="left")],
-    "ccp_alpha": [Interval(Real, 0, None, closed="left")],
-    "random_state": ["random_state"],
-    "monotonic_cst": ["array-like", None],
-    "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
-    "max_bins": [_at_least(2), None],
-    "device": [str],
-    "verbose": ["verbose"],
-}
-FOREST_CONSTRAINTS: dict[str, Any] = TREE_CONSTRAINTS | {
-    "n_estimators": [_at_least(1)],
-    "bootstrap": ["boolean"],
-    "oob_score": ["boolean", callable],
-    "n_jobs": [_at_least(1), Interval(Integral, None, -1, closed="right"), None],
-    "warm_start": ["boolean"],
-    "max_samples": [_at_least(1), Interval(RealNotInt, 0, None, closed="neither"), None],
-}
-CLASSIFIER_CRITERIA = [StrOptions(set(spellings(FOR_CLASSES)))]
-REGRESSOR_CRITERIA = [StrOptions(set(spellings(FOR_NUMBERS))), Hidden(StrOptions({"friedman_mse"}))]
+@dataclass(kw_only=True, eq=False, repr=False)
+class CommonParameters:
+    """The parameters of every tree and forest."""
 
-_SYNONYMS = SYNONYMS | {"friedman_mse": "squared_error"}
+    max_depth: int | None = parameter(None, [_at_least(1), None], "The most splits from the root to a leaf.")
+    min_samples_split: int | float = parameter(
+        2, [_at_least(2), _FRACTION], "The fewest rows in a node that is split, or their share of all rows."
+    )
+    min_samples_leaf: int | float = parameter(
+        1,
+        [_at_least(1), Interval(RealNotInt, 0, 1, closed="neither")],
+        "The fewest rows in a leaf, or their share of all rows.",
+    )
+    min_weight_fraction_leaf: float = parameter(
+        0.0, [Interval(Real, 0, 0.5, closed="both")], "The smallest share of the total weight in a leaf."
+    )
+    max_features: int | float | str | None = parameter(
+        None,
+        [_at_least(1), _FRACTION, StrOptions({"sqrt", "log2"}), None],
+        "How many columns each node samples, or their share. None is all of them.",
+    )
+    max_leaf_nodes: int | None = parameter(
+        None, [_at_least(2), None], "Split the best node first, up to this many leaves."
+    )
+    min_impurity_decrease: float = parameter(
+        0.0, [_NOT_NEGATIVE], "The least that a split's gain, times its node's share of the weight, may be."
+    )
+    ccp_alpha: float | str = parameter(
+        0.0, [_NOT_NEGATIVE], "The cost of a leaf in pruning. 0 prunes nothing."
+    )
+    random_state: int | np.random.RandomState | None = parameter(
+        None, ["random_state"], "Seeds every random choice, and breaks ties between columns."
+    )
+    monotonic_cst: Any = parameter(None, ["array-like", None], "Accepted only as None.")
+    categorical_features: Any = parameter(
+        "from_dtype",
+        ["array-like", StrOptions({"from_dtype"}), None],
+        "The nominal columns, as names, indices or a mask. By default, a frame's text columns and "
+        "unordered categoricals.",
+    )
+    max_bins: int | None = parameter(
+        None,
+        [_at_least(2), None],
+        "Split a numeric column only between this many quantile groups. None tries every threshold.",
+    )
+    device: str = parameter(
+        "auto",
+        [str],
+        'Where to fit and predict: "auto", "cpu", "cuda" or "cuda:N". "cuda" never falls back to the CPU; '
+        "`device_` says what ran.",
+    )
+    verbose: int = parameter(0, ["verbose"], "Show a progress bar.")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TreeParameters(CommonParameters):
+    """The parameters of a single tree."""
+
+    splitter: str = parameter("best", [str], 'Accepted only as "best".')
+    ccp_alpha: float | str = parameter(
+        0.0,
+        [_NOT_NEGATIVE, StrOptions({"cv"})],
+        'The cost of a leaf in pruning. 0 prunes nothing, and "cv" chooses it by five-fold cross-validation.',
+    )
+
+
+@dataclass(eq=False, repr=False)
+class ForestParameters(CommonParameters):
+    """The parameters of a forest."""
+
+    n_estimators: int = parameter(100, [_at_least(1)], "The number of trees.")
+    _: KW_ONLY
+    bootstrap: bool = parameter(True, ["boolean"], "Grow each tree on a bag of rows, drawn with replacement.")
+    max_samples: int | float | None = parameter(
+        None,
+        [_at_least(1), Interval(RealNotInt, 0, None, closed="neither"), None],
+        "The draws in a bag, or a multiple of the total weight. None is the number of rows.",
+    )
+    oob_score: bool | Callable[..., float] = parameter(
+        False,
+        ["boolean", callable],
+        "Score each row with the trees that did not draw it. A function `(y_true, y_pred)` sets the metric.",
+    )
+    warm_start: bool = parameter(
+        False, ["boolean"], "Keep the trees of the last fit, and grow only the rest."
+    )
+    n_jobs: int | None = parameter(
+        None,
+        [_at_least(1), Interval(Integral, None, -1, closed="right"), None],
+        "How many CPU cores to use. -1 is all of them.",
+    )
+
+
+def class_criterion(default: str = FOR_CLASSES[0], names: tuple[str, ...] = FOR_CLASSES) -> Any:
+    return parameter(default, [StrOptions(set(spellings(names)))], "How a split is scored.")
+
+
+def regression_criterion() -> Any:
+    allowed = [StrOptions(set(spellings(FOR_NUMBERS))), Hidden(StrOptions({"friedman_mse"}))]
+    return parameter(FOR_NUMBERS[0], allowed, "How a split is scored.")
+
+
+def class_weights(*presets: str) -> Any:
+    return parameter(
+        None,
+        [dict, list, StrOptions(set(presets)), None],
+        "Multiplies each row's weight: a dict from label to weight, one such dict for each output, or a "
+        "preset that evens out the classes.",
+    )
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def public_estimator(cls: Estimator) -> Estimator:
+    """Give a class its constructor, its parameter checks, and the list of parameters in its docstring.
+
+    A field that only sets another default keeps its parent's allowed values and description.
+    """
+    made: Any = dataclass(kw_only=True, eq=False, repr=False)(cls)
+    declared = {
+        each.name: each.metadata
+        for base in reversed(made.__mro__)
+        for each in vars(base).get("__dataclass_fields__", {}).values()
+        if each.metadata
+    }
+    made._parameter_constraints = {name: metadata["allowed"] for name, metadata in declared.items()}
+    lines = [inspect.cleandoc(made.__doc__ or ""), "", "Parameters", "----------"]
+    for each in sorted(fields(made), key=lambda each: each.kw_only):
+        metadata = declared[each.name]
+        allowed = [str(rule) for rule in map(make_constraint, metadata["allowed"]) if not rule.hidden]
+        lines.append(f"{each.name} : {' or '.join(allowed)}, default={each.default!r}")
+        lines += textwrap.wrap(metadata["description"], 100, initial_indent="    ", subsequent_indent="    ")
+    made.__doc__ = "\n".join(lines)
+    return cls
 
 
 def refuse_unimplemented(estimator: Any) -> None:
     """Two of scikit-learn's parameters exist here only so that code which names their defaults runs."""
     if getattr(estimator, "splitter", "best") != "best":
         raise ValueError(
-            f"splitter={estimator.splitter!r} is not implemented: every cut is the best one. "
+            f"splitter={estimator.splitter!r} is not implemented: every split is the best one. "
             "Use splitter='best', with max_features for randomness."
         )
     if estimator.monotonic_cst is not None:
@@ -78,9 +207,14 @@ def resolve_params(estimator: Any, table: Table, targets: Targets) -> GrowthPara
         min_impurity_decrease=float(estimator.min_impurity_decrease),
         max_features=max_features if max_features < table.n_columns else None,
         max_leaf_nodes=_capped(estimator.max_leaf_nodes, table.n_rows),
-        ccp_alpha=float(estimator.ccp_alpha),
+        ccp_alpha=0.0 if estimator.ccp_alpha == "cv" else float(estimator.ccp_alpha),
         max_bins=_capped(estimator.max_bins, table.n_rows),
     )
+
+
+def check_alpha(ccp_alpha: Any) -> None:
+    """Refuse what `prune` cannot take."""
+    validate_parameter_constraints({"ccp_alpha": [_NOT_NEGATIVE]}, {"ccp_alpha": ccp_alpha}, "prune")
 
 
 def draw_seed(random_state: Any) -> int:

@@ -1,37 +1,85 @@
 """Single decision trees."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Bunch
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metadata_routing import UNUSED
-from sklearn.utils.validation import check_is_fitted
 
 from gpu_dtree.arrays import Array, to_host
 from gpu_dtree.data.features import read_table
 from gpu_dtree.data.foreign import adopt
+from gpu_dtree.data.schema import Schema
 from gpu_dtree.data.targets import read_targets
 from gpu_dtree.data.weights import weigh_classes
 from gpu_dtree.estimators import parameters
 from gpu_dtree.estimators.base import Classifier, Regressor, TreeModel, describe_input
+from gpu_dtree.estimators.cross_validation import cross_validate_pruning
+from gpu_dtree.estimators.fitted_tree import FittedTree, encoded_columns
+from gpu_dtree.estimators.folds import Grower
+from gpu_dtree.estimators.parameters import ClassWeight, TreeParameters, public_estimator
 from gpu_dtree.estimators.prepared import PreparedFit
+from gpu_dtree.model.categories import recode
 from gpu_dtree.model.importance import feature_importances
 from gpu_dtree.model.paths import decision_path
-from gpu_dtree.model.pruning import pruning_path
+from gpu_dtree.model.pruning import prune, pruning_path
 from gpu_dtree.model.tree import Tree
 
 
-class BaseDecisionTree(TreeModel):
+class BaseDecisionTree(TreeParameters, TreeModel):
     """What the classifier and the regressor share."""
 
     __metadata_request__fit = {"check_input": UNUSED}  # noqa: RUF012
 
-    tree_: Tree
+    tree_: FittedTree
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If this fails or is interrupted, the estimator stays as it was."""
+        return self._fit_with(PreparedFit.grow, X, y, sample_weight)
+
+    def apply(self, X: Any, check_input: bool = True) -> Array:
+        """The node number of the leaf that each row ends in."""
+        return self._snapshot()._ask("apply", X)[:, 0]
+
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+        """A sparse (rows, nodes) matrix with a 1 for each node that a row passes through."""
+        model = self._snapshot()
+        return decision_path(model.tree_, to_host(model.apply(X)))
+
+    def get_depth(self) -> int:
+        """The most splits between the root and a leaf."""
+        return self._snapshot().tree_.max_depth
+
+    def get_n_leaves(self) -> int:
+        """The number of leaves."""
+        return self._snapshot().tree_.n_leaves
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the weighted decrease in impurity; zeros for a tree with no split."""
+        return feature_importances(self._snapshot().tree_)
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """The `ccp_alphas` at which a tree grown on this data shrinks, and its leaves' `impurities` then."""
+        unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
+        ccp_alphas, impurities = pruning_path(unpruned.tree_)
+        return Bunch(ccp_alphas=ccp_alphas, impurities=impurities)
+
+    def prune(self, ccp_alpha: float) -> Self:
+        """A copy of this fitted tree, pruned as a fit with `ccp_alpha` would prune it. Nothing grows back."""
+        pruned = self._snapshot()
+        parameters.check_alpha(ccp_alpha)
+        state = {name: value for name, value in vars(pruned).items() if name != "cv_results_"}
+        alpha = max(state["ccp_alpha_"], float(ccp_alpha))
+        pruned.__dict__ = state | {"ccp_alpha": alpha, "ccp_alpha_": alpha}
+        return pruned._with_tree(prune(pruned.tree_, ccp_alpha), pruned.schema_)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A tree that leaves its forest does not take the training rows' weights along."""
+        return {name: value for name, value in super().__getstate__().items() if name != "_bags"}
+
+    def _fit_with(self, grow: Grower, X: Any, y: Any, sample_weight: Any) -> Self:
         self._validate_params()
         parameters.refuse_unimplemented(self)
         table = read_table(adopt(X), self.categorical_features)
@@ -40,153 +88,38 @@ class BaseDecisionTree(TreeModel):
         params = parameters.resolve_params(self, table, targets)
         plain = self.random_state is None and params.max_features is None
         seed = None if plain else parameters.draw_seed(self.random_state)
-        (tree,), device = PreparedFit(table, targets, params, self.device, bool(self.verbose)).grow([seed])
-        fitted = describe_input(X, table, tree.n_outputs, classes)
-        max_features = params.max_features or table.n_columns
-        self._commit(fitted | {"tree_": tree, "device_": device, "max_features_": max_features})
+        prepared = PreparedFit(table, targets, params, self.device, bool(self.verbose))
+        fitted = describe_input(X, y, table, targets, classes)
+        (tree,), fitted["device_"] = grow(prepared, [seed])
+        fitted |= {"max_features_": params.max_features or table.n_columns, "ccp_alpha_": params.ccp_alpha}
+        if self.ccp_alpha == "cv":
+            fitted["ccp_alpha_"], fitted["cv_results_"] = cross_validate_pruning(grow, prepared, tree, seed)
+            tree = prune(tree, fitted["ccp_alpha_"])
+        self._commit(fitted | {"tree_": FittedTree(tree, encoded_columns(table.schema))})
         return self
-
-    def apply(self, X: Any, check_input: bool = True) -> Array:
-        """The node number of the leaf that each row ends in."""
-        return self._ask("apply", X)[:, 0]
-
-    def decision_path(self, X: Any, check_input: bool = True) -> Any:
-        """A sparse (rows, nodes) matrix with a 1 for each node that a row passes through."""
-        leaves = to_host(self.apply(X))
-        return decision_path(self.tree_, leaves)
-
-    def get_depth(self) -> int:
-        """The most cuts between the root and a leaf."""
-        check_is_fitted(self)
-        return self.tree_.max_depth
-
-    def get_n_leaves(self) -> int:
-        """The number of leaves."""
-        check_is_fitted(self)
-        return self.tree_.n_leaves
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the weighted decrease in impurity; zeros for a tree with no cut."""
-        check_is_fitted(self)
-        return feature_importances(self.tree_)
-
-    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
-        """The `ccp_alphas` at which a tree grown on this data shrinks, and its leaves' `impurities` then."""
-        unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
-        ccp_alphas, impurities = pruning_path(unpruned.tree_)
-        return Bunch(ccp_alphas=ccp_alphas, impurities=impurities)
 
     def _trees(self) -> list[Tree]:
         return [self.tree_]
 
+    def _with_tree(self, tree: Tree, schema: Schema, encoded: dict[int, str] | None = None) -> Self:
+        """A copy that holds `tree`. A forest passes its `encoded_columns`, to find them only once."""
+        fitted = FittedTree(tree, encoded_columns(schema) if encoded is None else encoded)
+        return self._replace(tree_=fitted, schema_=schema)
 
+    def _with_schema(self, schema: Schema) -> Self:
+        return self._with_tree(recode(self.tree_, self.schema_, schema), schema)
+
+
+@public_estimator
 class DecisionTreeClassifier(Classifier, BaseDecisionTree):
-    """An exact classification tree, grown on a GPU or with NumPy.
+    """An exact classification tree, grown on a GPU or with NumPy."""
 
-    The parameters are those of `sklearn.tree.DecisionTreeClassifier`, and:
-
-    categorical_features : "from_dtype", None, or a list of names, indices or booleans
-        The nominal columns. By default, a frame's text columns and unordered categoricals.
-    max_bins : int or None
-        Cut a numeric column only between this many quantile groups. None tries every cut.
-    device : "auto", "cpu", "cuda" or "cuda:N"
-        Where to work. "cuda" never falls back to the CPU; `device_` says what ran.
-    verbose : int
-        Show a progress bar.
-    """
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = parameters.TREE_CONSTRAINTS | {
-        "criterion": parameters.CLASSIFIER_CRITERIA,
-        "splitter": [str],
-        "class_weight": [dict, list, StrOptions({"balanced"}), None],
-    }
-
-    def __init__(
-        self,
-        *,
-        criterion: str = "gini",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        class_weight: dict[Any, float] | list[dict[Any, float]] | str | None = None,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: None = None,
-        categorical_features: Any = "from_dtype",
-        max_bins: int | None = None,
-        device: str = "auto",
-        verbose: int = 0,
-    ) -> None:
-        self.criterion = criterion
-        self.splitter = splitter
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.random_state = random_state
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.class_weight = class_weight
-        self.ccp_alpha = ccp_alpha
-        self.monotonic_cst = monotonic_cst
-        self.categorical_features = categorical_features
-        self.max_bins = max_bins
-        self.device = device
-        self.verbose = verbose
+    criterion: str = parameters.class_criterion()
+    class_weight: ClassWeight = parameters.class_weights("balanced")
 
 
+@public_estimator
 class DecisionTreeRegressor(Regressor, BaseDecisionTree):
-    """An exact regression tree, grown on a GPU or with NumPy.
+    """An exact regression tree, grown on a GPU or with NumPy."""
 
-    The parameters are those of `sklearn.tree.DecisionTreeRegressor`, with the criteria "squared_error" and
-    "poisson". `DecisionTreeClassifier` describes `categorical_features`, `max_bins`, `device` and `verbose`.
-    """
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = parameters.TREE_CONSTRAINTS | {
-        "criterion": parameters.REGRESSOR_CRITERIA,
-        "splitter": [str],
-    }
-
-    def __init__(
-        self,
-        *,
-        criterion: str = "squared_error",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: None = None,
-        categorical_features: Any = "from_dtype",
-        max_bins: int | None = None,
-        device: str = "auto",
-        verbose: int = 0,
-    ) -> None:
-        self.criterion = criterion
-        self.splitter = splitter
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.random_state = random_state
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.ccp_alpha = ccp_alpha
-        self.monotonic_cst = monotonic_cst
-        self.categorical_features = categorical_features
-        self.max_bins = max_bins
-        self.device = device
-        self.verbose = verbose
+    criterion: str = parameters.regression_criterion()

@@ -1,1 +1,1 @@
-"""Fitted trees as flat arrays, and their file format."""
+"""Fitted trees as flat arrays, and what is computed from those alone."""

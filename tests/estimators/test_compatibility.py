@@ -1,6 +1,8 @@
 """The estimators inside scikit-learn's own checks and tools."""
 
 import inspect
+import pickle
+import re
 import subprocess
 import sys
 
@@ -83,3 +85,45 @@ def test_fitting_imports_no_extra():
     )
     root = inspect.getfile(gpu_dtree).removesuffix("gpu_dtree/__init__.py")
     assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("name", [name for name in gpu_dtree.__all__ if name.endswith(("ifier", "essor"))])
+def test_each_class_describes_its_own_parameters(name):
+    kind = getattr(gpu_dtree, name)
+    described = re.findall(r"^(\w+) : .*, default=(.*)\n    \S", kind.__doc__, re.MULTILINE)
+    assert dict(described) == {key: repr(value) for key, value in kind().get_params().items()}
+
+
+def test_the_methods_of_tree_agree_with_scikit_learn():
+    X, y = load_iris(return_X_y=True)
+    X = X.astype(np.float32)
+    for model in DecisionTreeClassifier().fit(X, y), DecisionTreeRegressor().fit(X, np.c_[y, X[:, 0]]):
+        ours, theirs = model.tree_, model.to_sklearn().tree_
+        np.testing.assert_array_equal(ours.apply(X), theirs.apply(X), strict=True)
+        np.testing.assert_array_equal(ours.predict(X), theirs.predict(X), strict=True)
+        assert (ours.decision_path(X) != theirs.decision_path(X)).nnz == 0
+        assert sklearn.tree.export_graphviz(model) == sklearn.tree.export_graphviz(model.to_sklearn())
+
+
+@pytest.mark.parametrize(
+    "column",
+    [list("abab"), pd.Categorical(list("abab"), ordered=True), pd.to_datetime([0, 1, 0, 1], unit="D")],
+)
+def test_tools_for_numeric_trees_are_refused_other_splits(column):
+    X = pd.DataFrame({"x": [0, 0, 1, 1], "other": column})
+    model = pickle.loads(pickle.dumps(DecisionTreeClassifier().fit(X, [0, 1, 0, 1])))
+    for tool in sklearn.tree.export_graphviz, lambda model: model.tree_.apply(np.zeros((1, 2))):
+        with pytest.raises(ValueError, match="column 'other'"):
+            tool(model)
+    for tool in sklearn.tree.export_text, sklearn.tree.plot_tree:
+        with pytest.raises(ValueError, match="must be an instance of"):
+            tool(model)
+    assert "x[0] <= 0.5" in sklearn.tree.export_graphviz(model.fit(X, [0, 0, 1, 1]))
+
+
+def test_bagging_keeps_the_columns_that_are_declared_nominal_by_index():
+    X, y = pd.DataFrame({"code": pd.Categorical([1, 2, 3] * 20)}), [0, 1, 0] * 20
+    for declared, kind in ("from_dtype", "numeric"), ([0], "nominal"):
+        tree = DecisionTreeClassifier(categorical_features=declared)
+        for ensemble in sklearn.ensemble.BaggingClassifier, sklearn.ensemble.AdaBoostClassifier:
+            assert ensemble(tree, n_estimators=1).fit(X, y).estimators_[0].schema_[0].kind == kind

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.metrics import mean_absolute_error, r2_score
+from sklearn.metrics import balanced_accuracy_score, mean_absolute_error, r2_score
 
 from gpu_dtree import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
 from tests.estimators.comparing import assert_same_forest, assert_same_tree
@@ -135,14 +135,14 @@ def test_warm_start_gives_the_forest_of_one_fit(seed):
     forest = RandomForestRegressor(20, max_samples=20, warm_start=True, random_state=seed(5))
     first = forest.fit(X, y, WEIGHTS)[0]
     forest.set_params(n_estimators=30).fit(X, y, WEIGHTS)
-    with pytest.warns(UserWarning, match="adds no trees"):
+    with pytest.warns(UserWarning, match="does not fit new trees"):
         forest.set_params(oob_score=True).fit(X, y, WEIGHTS)
     assert forest[0] is first
     assert_same_forest(forest, whole)
     assert forest.oob_score_ == whole.oob_score_
 
 
-def test_warm_start_on_other_rows_keeps_the_levels_and_gives_up_the_bags():
+def test_warm_start_on_other_rows_keeps_the_categories_and_gives_up_the_bags():
     def trees(*names):
         return pd.DataFrame({"tree": names * 10})
 
@@ -162,7 +162,7 @@ def test_warm_start_on_other_rows_keeps_the_levels_and_gives_up_the_bags():
         ({"n_estimators": 1}, LABELS, "n_estimators=1 is fewer"),
         ({}, LABELS + 1, "other classes"),
         ({}, np.c_[LABELS, LABELS], "other classes or outputs"),
-        ({"bootstrap": False, "oob_score": True}, LABELS, "oob_score needs bootstrap"),
+        ({"bootstrap": False, "oob_score": True}, LABELS, "only available if bootstrap"),
         ({"bootstrap": False, "max_samples": 5}, LABELS, "max_samples needs bootstrap"),
         ({"n_jobs": 0}, LABELS, "n_jobs"),
     ],
@@ -172,3 +172,23 @@ def test_refusals(parameters, target, message):
     with pytest.raises(ValueError, match=message):
         forest.set_params(**{"n_estimators": 3} | parameters).fit(X, target)
     assert len(forest) == 2
+
+
+@pytest.mark.parametrize("n_rare", [4, 20])
+def test_heavy_rows_are_scored_out_of_bag_too(n_rare, device):
+    n_trees, noise = (20 if device == "cpu" else 5), np.random.default_rng(0).normal(size=(200, 2))
+    forest = RandomForestClassifier(n_trees, class_weight="balanced", oob_score=balanced_accuracy_score)
+    forest.set_params(max_depth=5, random_state=0, device=device).fit(noise, np.arange(200) < n_rare)
+    assert not np.isnan(forest.oob_decision_function_).any()
+    assert forest.oob_score_ == pytest.approx(0.5, abs=0.12)
+
+
+def test_heavy_rows_that_can_be_predicted_score_well():
+    rare = X[:, 0] > 1.2
+    forest = RandomForestClassifier(20, class_weight="balanced", oob_score=balanced_accuracy_score)
+    assert forest.set_params(max_features=None, random_state=0).fit(X, rare).oob_score_ > 0.9
+
+
+def test_no_out_of_bag_score_if_one_row_has_all_the_weight():
+    with pytest.warns(UserWarning, match="do not have OOB scores"):
+        assert np.isnan(RandomForestRegressor(2, oob_score=True).fit(X, y, np.arange(90) == 0).oob_score_)

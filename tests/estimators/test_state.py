@@ -1,7 +1,12 @@
 """What an estimator keeps between calls, and where its arrays live."""
 
 import io
+import itertools
+import multiprocessing
+import os
 import pickle
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +17,6 @@ from sklearn.exceptions import NotFittedError
 
 from gpu_dtree import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor, load
 from gpu_dtree.arrays import on_device, to_host
-from gpu_dtree.backends import selection
 from gpu_dtree.backends.cpu.backend import CpuBackend
 from gpu_dtree.device.status import GpuStatus
 from gpu_dtree.estimators import prepared
@@ -126,7 +130,7 @@ def test_a_model_that_insists_on_a_gpu_opens_without_one(model, stored_by, tmp_p
     for each in [model, *getattr(model, "estimators_", [])]:
         each.device = "cuda"
     model.save(tmp_path / "model")
-    monkeypatch.setattr(selection, "gpu_status", lambda index: GpuStatus(usable=False))
+    monkeypatch.setattr("gpu_dtree.device.choice.gpu_status", lambda index: GpuStatus(usable=False))
     opened = load(tmp_path / "model") if stored_by == "save" else pickle.loads(pickle.dumps(model))
     with pytest.raises(RuntimeError, match='device="cpu"'):
         opened.predict(X)
@@ -137,3 +141,62 @@ def test_a_model_that_insists_on_a_gpu_opens_without_one(model, stored_by, tmp_p
 
 def test_labels_cut_from_an_object_array_can_be_scored(model):
     assert model.fit(X, y.astype(object)).score(X, y.astype(object)) == np.mean(model.predict(X) == y)
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "decision_path"])
+def test_a_fit_at_any_moment_of_a_prediction_leaves_the_old_answer_or_the_new(model, method):
+    """Another thread's fit takes effect in one step, which is made to happen ever later in the call."""
+    frame = pd.DataFrame({"town": list("abcd") * 5})
+    model.set_params(device="cpu")
+    old = clone(model).fit(frame, ["x", "y"] * 10)
+    new = clone(model).fit(pd.DataFrame({"town": list("dcbaA") * 4}), [1, 2, 3, 3, 4] * 4)
+    answers = [repr(getattr(each, method)(frame)) for each in (old, new)]
+
+    def trace(call, event, argument):
+        nonlocal lines_left
+        if Path(call.f_code.co_filename).parent.name != "estimators":
+            return None
+        lines_left -= 1
+        if lines_left == 0:
+            model.__dict__ = vars(new).copy()
+        return trace
+
+    seen, earlier_trace = set(), sys.gettrace()
+    for moment in itertools.count(1, 2):
+        lines_left, model.__dict__ = moment, vars(old).copy()
+        sys.settrace(trace)
+        try:
+            answer = getattr(model, method)(frame)
+        finally:
+            sys.settrace(earlier_trace)
+        seen.add(repr(answer))
+        if lines_left > 0:
+            break
+    assert seen == set(answers)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_model_fitted_on_a_gpu_predicts_in_a_forked_child(model, cuda):
+    expected = to_host(model.fit(cuda.asarray(X), y).predict(cuda.asarray(X)))
+
+    def predict():
+        assert not any(on_device(array) for tree in model._trees() for array in tree.arrays.values())
+        assert_array_equal(model.predict(X), expected)
+
+    child = multiprocessing.get_context("fork").Process(target=predict)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize(
+    ("target", "names"),
+    [(y, (None,)), (pd.Series(y, name="sold"), ("sold",)), (pd.DataFrame({"a": y, 1: y}), ("a", None))],
+)
+def test_target_names_and_read_options_are_saved_and_a_refit_replaces_them(model, target, names, tmp_path):
+    model.fit(X, target).read_options_ = {"decimal": "comma", "missing": ["-999"]}
+    model.save(tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert (loaded.target_names_, loaded.read_options_) == (names, model.read_options_)
+    assert not hasattr(loaded.fit(X, y), "read_options_")

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import balanced_accuracy_score
 
@@ -16,9 +16,9 @@ from gpu_dtree import (
     RandomForestRegressor,
     load,
 )
-from gpu_dtree.estimators.bags import Bags
-from gpu_dtree.model.file import ModelFileError, read_file, write_file
+from gpu_dtree.model.bags import Bags
 from gpu_dtree.model.tree import Tree
+from gpu_dtree.storage.container import ModelFileError, read_file, write_file
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
 
@@ -57,10 +57,12 @@ def state(value):
         return value.dtype, value.shape, state(value.tolist()) if value.dtype.hasobject else value.tobytes()
     if isinstance(value, np.random.RandomState):
         return state(value.get_state())
-    if isinstance(value, Tree | Bags):
+    if isinstance(value, Tree):
         return state(value.__reduce__()[1])
-    if hasattr(value, "get_params"):
-        return type(value), state(vars(value))
+    if isinstance(value, Bags):
+        return state(vars(value))
+    if isinstance(value, BaseEstimator):
+        return type(value), state(value.__getstate__())
     if isinstance(value, dict):
         return {key: state(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -141,7 +143,9 @@ def test_a_loaded_forest_knows_its_bags_and_grows_on_as_the_original_does(random
 def test_a_forest_warm_started_on_other_rows_is_saved(path):
     model = fit(RandomForestRegressor(2, warm_start=True))
     model.set_params(n_estimators=3).fit(frame()[:40], np.arange(40))
-    assert state(reloaded(model, path)) == state(model)
+    loaded = reloaded(model, path)
+    assert state(loaded.estimators_) == state(model.estimators_)
+    assert not hasattr(loaded, "estimators_samples_")
 
 
 def test_a_tree_of_a_forest_is_saved_on_its_own(path):
@@ -181,7 +185,7 @@ def test_a_refused_save_leaves_the_old_file(path):
 
 def test_a_cyclic_tree_with_a_valid_checksum_is_refused(path):
     fit(MODELS[0]).save(path)
-    content, arrays = read_file(path)
+    _, content, arrays = read_file(path)
     arrays[content["nodes"]["children_left"]["array"]][1] = 0
     write_file(path, content, arrays)
     with pytest.raises(ModelFileError, match=r"model\.gdt.*damaged.*cycle"):
@@ -190,7 +194,7 @@ def test_a_cyclic_tree_with_a_valid_checksum_is_refused(path):
 
 def test_a_small_file_cannot_repeat_one_tree_into_a_huge_forest(path):
     fit(MODELS[3]).save(path)
-    content, arrays = read_file(path)
+    _, content, arrays = read_file(path)
     write_file(path, content | {"trees": content["trees"] * 2}, arrays)
     with pytest.raises(ModelFileError, match="used twice"):
         load(path)
@@ -253,7 +257,7 @@ def use(model):
 def test_a_mutated_file_with_a_valid_checksum_is_refused_or_works(model, path, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
     fit(model).save(path)
-    original = read_file(path)
+    original = read_file(path)[1:]
     refused = 0
     for seed in range(250):
         content, arrays = copy.deepcopy(original)
@@ -266,3 +270,61 @@ def test_a_mutated_file_with_a_valid_checksum_is_refused_or_works(model, path, m
         else:
             use(loaded)
     assert 125 < refused < 250
+
+
+DAYS = pd.date_range("2024-01-01", periods=6, tz="Europe/Oslo")
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        pd.cut(np.arange(6), 3),
+        pd.Series(pd.cut(np.arange(6), [-np.inf, 2, 10], right=False)),
+        pd.Series(pd.cut(np.arange(6), [-1, 2, 10])),
+        pd.Series(pd.cut(DAYS, 2)),
+        pd.Series(pd.cut(DAYS - DAYS[0], 2)),
+        pd.Categorical(pd.period_range("2024-01", periods=6, freq="M")),
+        pd.Categorical(DAYS.date),
+        np.array([b"a", b"\xff"] * 3, object),
+    ],
+)
+def test_labels_of_other_types_are_scored_and_saved(y, path, device):
+    X = np.arange(6).reshape(-1, 1)
+    loaded = reloaded(DecisionTreeClassifier(device=device).fit(X, y), path)
+    assert loaded.predict(X).tolist() == list(y)
+    assert loaded.score(X, y) == 1
+    assert loaded.score(X * 0, y) == list(y).count(y[0]) / 6
+
+
+def test_labels_of_another_type_are_not_scored_as_wrong():
+    y = pd.cut(np.arange(6), 3)
+    with pytest.raises(ValueError, match="type that it had at fit"):
+        DecisionTreeClassifier().fit(np.eye(6), y).score(np.eye(6), y.astype(str))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("stored_by", ["pickle", "save"])
+@pytest.mark.parametrize(
+    "model", [DecisionTreeRegressor(), RandomForestRegressor(3, bootstrap=False, max_features=None)], ids=repr
+)
+def test_only_the_categories_that_a_split_names_are_stored(model, stored_by, path, device):
+    row = np.arange(40)
+    X = pd.DataFrame(
+        {
+            "staff": row < 4,
+            "email": [f"{'staff' if each < 4 else 'secret'}{each % 7}@" for each in row],
+            "note": "secret note",
+            "rank": pd.Categorical(["secret rank"] * 40, ordered=True),
+        }
+    )
+    y = np.where(row < 4, 100 + row % 2, 0)
+    X.loc[4:5, "email"] = ["staff0@", "staff1@"]  # so that only `staff` parts the first four from the rest
+    model = clone(model).set_params(device=device).fit(X, y)
+    model.save(path)
+    stored = path.read_bytes() if stored_by == "save" else pickle.dumps(model)
+    assert b"staff3@" in stored
+    assert b"secret" not in stored
+    opened = load(path) if stored_by == "save" else pickle.loads(stored)
+    np.testing.assert_array_equal(opened.predict(X), y)
+    assert "secret6@" in model.schema_[1].levels
+    assert copy.deepcopy(model).schema_ == model.schema_

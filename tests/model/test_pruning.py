@@ -7,7 +7,7 @@ from sklearn import tree as reference
 from gpu_dtree.data.schema import Column
 from gpu_dtree.model.pruning import collapse_alphas, keep_splits, prune, pruning_path
 from gpu_dtree.model.tree import LEAF, Tree
-from gpu_dtree.model.validate import TreeChecker
+from gpu_dtree.storage.validate import TreeChecker
 from tests.model.trees import chain_children, from_children, from_sklearn, random_children
 
 

@@ -7,7 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from gpu_dtree.model.file import MAGIC, ModelFileError, read_file, write_file
+from gpu_dtree.storage.container import MAGIC, ModelFileError, read_file, write_file
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def forge(path, header, payload=b"", version=1, header_size=None):
 
 def test_the_documented_layout_is_read(path):
     forge(path, {"arrays": [{"dtype": "<i2", "shape": [2]}], "content": "hi"}, b"\x01\x00\x00\x01")
-    content, (array,) = read_file(path)
+    _, content, (array,) = read_file(path)
     assert (content, array.tolist()) == ("hi", [1, 256])
 
 
@@ -39,7 +39,7 @@ def test_arrays_come_back_whatever_their_layout(path):
         np.array(["2024-01-01"], "M8[D]"),
     ]
     write_file(path, None, arrays)
-    for written, read in zip(arrays, read_file(path)[1], strict=True):
+    for written, read in zip(arrays, read_file(path)[2], strict=True):
         np.testing.assert_array_equal(read, written.astype(written.dtype.newbyteorder("=")), strict=True)
 
 

@@ -8,8 +8,8 @@ from typing import get_args
 import numpy as np
 
 from gpu_dtree.data.schema import Column, ColumnKind, Schema
-from gpu_dtree.model.file import require
 from gpu_dtree.model.tree import CATEGORY_FIELDS, FIELDS, LEAF, TOO_FINE, UNDEFINED, Tree
+from gpu_dtree.storage.container import require
 
 _LARGEST_MEAN = 1e151
 _LARGEST_FLAGS = {
@@ -27,6 +27,7 @@ def check_column(column: Column) -> None:
     require(isinstance(column.time_zone, str | None), "a time zone is not text")
     require(isinstance(column.levels_are_labels, bool), "a column's flag is not a boolean")
     require(type(column.offset) is int, "a column's offset is not a whole number")
+    require(type(column.n_withheld) is int and column.n_withheld >= 0, "a column's count is not one")
     levels = column.levels
     require(isinstance(levels, tuple), "a column's categories are not a list")
     require(not levels or column.kind in ("ordinal", "nominal"), f"a {column.kind} column has categories")

@@ -51,8 +51,8 @@ def write_file(path: str | os.PathLike[str], content: Any, arrays: Sequence[np.n
         file.write(checksum.digest())
 
 
-def read_file(path: str | os.PathLike[str]) -> tuple[Any, list[np.ndarray]]:
-    """The content and arrays that `write_file` stored. Their meaning is not checked here."""
+def read_file(path: str | os.PathLike[str]) -> tuple[int, Any, list[np.ndarray]]:
+    """The format version, content and arrays that `write_file` stored. Their meaning is not checked here."""
     with open(path, "rb") as file:
         prefix = file.read(_PREFIX.size)
         name = repr(os.fspath(path))
@@ -81,7 +81,7 @@ def require(condition: object, fault: str) -> None:
         raise ValueError(f"{fault}.")
 
 
-def _read_body(file: BinaryIO, prefix: bytes) -> tuple[Any, list[np.ndarray]]:
+def _read_body(file: BinaryIO, prefix: bytes) -> tuple[int, Any, list[np.ndarray]]:
     room = os.fstat(file.fileno()).st_size - _PREFIX.size - _CHECKSUM_SIZE
     require(room > 0, "it is truncated")
     _, version, header_size = _PREFIX.unpack(prefix)
@@ -104,7 +104,7 @@ def _read_body(file: BinaryIO, prefix: bytes) -> tuple[Any, list[np.ndarray]]:
     for array in arrays:
         if array.dtype.kind == "U":
             require((array.reshape(-1).view("<u4") <= sys.maxunicode).all(), "a text array is not Unicode")
-    return content, arrays
+    return version, content, arrays
 
 
 def _parse_header(header: bytes) -> tuple[Any, list[tuple[np.dtype, list[int]]]]:

@@ -3,7 +3,7 @@ import pytest
 
 from gpu_dtree.data.schema import Column
 from gpu_dtree.model.tree import LEAF
-from gpu_dtree.model.validate import TreeChecker, check_column
+from gpu_dtree.storage.validate import TreeChecker, check_column
 from tests.model.trees import from_children
 
 SCHEMA = (Column("x"), Column("kind", "nominal", ("a", "b")), Column("size", "ordinal", ("S", "L")))

@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gpu_dtree.arrays import to_host
-from gpu_dtree.model.file import can_store, require
+from gpu_dtree.storage.container import can_store, require
+from gpu_dtree.storage.labels import join_label, split_label
 
 _TWISTER_WORDS = 624
 
@@ -54,6 +55,8 @@ class Encoder:
                 return {"random_state": self.encode(_twister_state(value))}
             case UnsavedFunction(name):
                 return {"function": name}
+            case _ if parts := split_label(value):
+                return {"label": self.encode(parts)}
             case _ if hasattr(value, "__array__"):
                 return self._encode_array(to_host(value))
             case _ if callable(value):
@@ -97,6 +100,8 @@ class Decoder:
                 return np.fromiter(items, object, len(items))
             case [("strings", list(items))] if all(isinstance(item, str) for item in items):
                 return np.array(items, np.dtypes.StringDType())
+            case [("label", list(parts))]:
+                return join_label(parts)
             case [("function", str(name))]:
                 return UnsavedFunction(name)
             case [("random_state", [np.ndarray() as words, int(position), 0 | 1 as has_gauss, float(gauss)])]:

@@ -1,0 +1,1 @@
+"""The model file. docs/saving.md describes the format."""
