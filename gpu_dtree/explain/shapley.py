@@ -20,7 +20,7 @@ The credits are added as integers, so every device gives the same bits, however 
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,14 +32,20 @@ from gpu_dtree.data.table import Table
 from gpu_dtree.explain.nodes import NONE, Nodes, in_batches
 from gpu_dtree.model.tree import LEAF, Tree
 
-BATCH_NODES = 1 << 12
+BATCH_NODES = 1 << 13
 """Small trees are taken together, up to this many nodes."""
-TABLE_VALUES = 1 << 20
-"""A large tree takes its quadrature points in groups, with at most this many nodes x points x outputs."""
+TABLE_VALUES = 1 << 19
+"""A large tree takes its quadrature points in groups, with at most this many nodes x points."""
+FEWEST_ROWS = 32
+"""Rows are the innermost axis. With fewer, NumPy's loops cost more than missing the cache does."""
 PASSES_KEPT = 16
 """A block of rows keeps at most this many times `values_per_pass` chances between the two passes."""
+BYTES_PER_KEPT = 64
+"""What each of them may take at the peak, temporaries included."""
 FIXED_POINT_ONE = 2.0**61
 """No credit, and no Shapley value, is more than twice the largest leaf value."""
+
+_quadrature = cache(roots_sh_legendre)
 
 
 def expected_value(trees: Sequence[Tree]) -> np.ndarray:
@@ -82,15 +88,27 @@ def _refuse_infinite(table: Table) -> None:
 
 
 class _Level(NamedTuple):
-    """One level of n splits. Its 2n branches are the left ones, then the right ones."""
+    """One level of n splits. Its 2n branches are the left ones, then the right ones.
+
+    A term is a split and an output for which some leaf below is not zero. Deep in a tree of many classes
+    there are few. The level's m terms have 2m sides, in the same order as the branches.
+    """
 
     splits: slice
+    terms: slice
     previous: Array
     """For each split, the row of `follows` that holds its `Nodes.previous`."""
-    inner: Array
+    inner_branches: Array
     """The branches that lead to the next level's splits."""
+    inner_sides: Array
+    """The sides that lead to the next level's terms."""
+    split_of_term: Array
     value: Array
-    """(outputs, 1, 2n, 1): the fixed-point value of the leaf that each branch leads to, if it does."""
+    """(2, m, 1): the fixed-point value of the leaf that each side leads to, if it does."""
+
+    def by_term(self, by_split: Array) -> Array:
+        """From (points, 2, n, rows) to (points, 2, m, rows). With one output they are the same."""
+        return by_split if self.split_of_term is None else by_split.take(self.split_of_term, axis=2)
 
 
 class _Batch:
@@ -101,44 +119,38 @@ class _Batch:
     """
 
     def __init__(self, backend: Backend, nodes: Nodes, wanted: np.ndarray, n_trees: int) -> None:
-        self.backend, self.xp, self.wanted = backend, backend.xp, wanted
+        self.backend, self.xp = backend, backend.xp
         splits = np.concatenate(nodes.levels)
         self.cover, self.n_points = _covers(nodes, splits)
-        self.columns, column = np.unique(nodes.feature[splits], return_inverse=True)
-        self.router = _Router(backend, nodes, splits, column)
-        self.by_column = backend.asarray(column.argsort(kind="stable"))
-        self.column_ends = backend.asarray(np.bincount(column).cumsum() - 1)
+        self.router = _Router(backend, nodes, splits)
         self.first_state = backend.asarray(3 * np.arange(len(splits))[:, None])
 
-        value = nodes.field("value").reshape(len(nodes), -1)[:, wanted]
-        value -= value[nodes.roots[nodes.tree]]  # changes no Shapley value, and saves digits
-        value[nodes.splits] = 0
-        largest, one = np.abs(value).max(axis=0), FIXED_POINT_ONE / len(nodes.trees)
-        value = (value / np.where(largest > 0, largest, 1) * one).T
-        self.unit = backend.asarray(largest / one / n_trees)
+        value, unit = _fixed_point(nodes, wanted)
+        has_term = _has_term(nodes, value)
+        self.levels = _levels(backend, nodes, value, has_term)
 
-        row_of = np.full(len(nodes) + 1, -1)  # `NONE` gets the last row, which every row follows
-        self.levels, first = [], 0
-        for level in nodes.levels:
-            children, stop = nodes.children(level), first + len(level)
-            row_of[children] = np.arange(2 * first, 2 * stop)
-            arrays = row_of[nodes.previous[level]], np.flatnonzero(~nodes.is_leaf[children])
-            leaf_values = np.ascontiguousarray(value[:, None, children, None])
-            self.levels.append(_Level(slice(first, stop), *map(backend.asarray, (*arrays, leaf_values))))
-            first = stop
+        # The terms of one column and output add up to one Shapley value.
+        split, output = has_term[splits].nonzero()
+        self.n_terms, key = len(split), nodes.feature[splits[split]] * len(wanted) + output
+        keys, counts = np.unique(key, return_counts=True)
+        self.by_key, self.key_ends = backend.asarray(key.argsort()), backend.asarray(counts.cumsum() - 1)
+        self.columns, self.outputs = keys // len(wanted), wanted[keys % len(wanted)]
+        self.unit = backend.asarray(unit[keys % len(wanted)] / n_trees)
 
     def add_to(self, result: Array, table: Table, n_threads: int) -> None:
         """Add these trees' part to `result`: (rows, columns, outputs x classes)."""
-        n_branches, n_outputs = 2 * len(self.first_state), len(self.wanted)
-        widest, budget = max(level.value.size for level in self.levels), values_per_pass(self.xp)
-        points, weights = roots_sh_legendre(self.n_points)
-        for group in spans(self.n_points, TABLE_VALUES // (n_branches * n_outputs)):
+        n_branches, budget = 2 * len(self.first_state), values_per_pass(self.xp)
+        widest = max(level.value.size for level in self.levels)
+        room = min(PASSES_KEPT * budget, self.backend.free_bytes() // BYTES_PER_KEPT)
+        points, weights = _quadrature(self.n_points)
+        in_threads = n_threads > 1 and self.xp is np and not table.on_device
+        for group in spans(self.n_points, TABLE_VALUES // max(n_branches, widest)):
             tables = self._tables(points[group], weights[group])
             n_points = group.stop - group.start
-            kept = max(n_branches * max(n_points, n_outputs), table.n_columns * n_outputs)
-            blocks = spans(table.n_rows, min(budget // (widest * n_points), PASSES_KEPT * budget // kept))
+            kept = max(max(n_branches, widest) * n_points, self.n_terms, table.n_columns)
+            in_cache = max(FEWEST_ROWS, budget // (widest * n_points))
+            blocks = spans(table.n_rows, min(in_cache, room // kept))
             add_block = partial(self._add_block, result, table, tables)
-            in_threads = n_threads > 1 and self.xp is np and not table.on_device
             with ThreadPoolExecutor(n_threads) as threads:
                 list((threads.map if in_threads else map)(add_block, blocks))
 
@@ -161,43 +173,81 @@ class _Batch:
         return self.backend.asarray(factor.reshape(shape)), self.backend.asarray(change.reshape(shape))
 
     def _add_block(self, result: Array, table: Table, tables: tuple[Array, Array], rows: slice) -> None:
-        values = self.backend.asarray(table.block(rows)).T[self.columns]
-        credits = self._credits(self.router.goes_left(values), *tables)
-        running = credits.take(self.by_column, axis=1).cumsum(axis=1).take(self.column_ends, axis=1)
-        part = self.xp.diff(running, axis=1, prepend=0).T * self.unit
+        credits = self._credits(self.router.goes_left(self.backend.asarray(table.block(rows))), *tables)
+        running = credits.take(self.by_key, axis=0).cumsum(axis=0).take(self.key_ends, axis=0)
+        part = self.xp.concatenate([running[:1], running[1:] - running[:-1]]).T * self.unit
         if not (on_device(part) and on_device(result) and part.device == result.device):
             part = to_host(part)
         with device_of(result):
-            result[rows, self.columns[:, None], self.wanted] += namespace_of(result).asarray(part)
+            result[rows, self.columns, self.outputs] += namespace_of(result).asarray(part)
 
     def _credits(self, goes_left: Array, factor: Array, change: Array) -> Array:
-        """What each split adds to its column's Shapley value, in fixed point: (outputs, splits, rows)."""
+        """What each term adds to its Shapley value, in fixed point: (terms, rows)."""
         xp, (n_splits, n_rows), n_points = self.xp, goes_left.shape, len(factor)
         follows = xp.ones((2 * n_splits + 1, n_rows), bool)
         chance, passed = xp.ones((1, 1, 1)), []
         for level in self.levels:
             first, stop = level.splits.start, level.splits.stop
-            so_far = follows[level.previous]
+            so_far = follows.take(level.previous, axis=0)
             left = xp.logical_and(so_far, goes_left[level.splits], out=follows[2 * first : first + stop])
             xp.not_equal(so_far, left, out=follows[first + stop : 2 * stop])
             state = self.first_state[level.splits] + (so_far.view(np.int8) + left.view(np.int8))
             reached = factor.take(state, axis=2)
             reached *= chance[:, None]
-            reached = reached.reshape(n_points, -1, n_rows)
-            chance = reached.take(level.inner, axis=1)
+            chance = reached.reshape(n_points, -1, n_rows).take(level.inner_branches, axis=1)
             passed.append((state, reached))
 
-        credits = xp.empty((len(self.wanted), n_splits, n_rows), np.int64)
-        below = 0.0
+        credits, below = xp.empty((self.n_terms, n_rows), np.int64), 0.0
         for level in reversed(self.levels):
             state, reached = passed.pop()
-            sums = level.value * reached
-            sums[:, :, level.inner] = below
-            sums = sums.reshape(len(sums), n_points, 2, -1, n_rows)
-            below = sums[:, :, 0] + sums[:, :, 1]
-            sums *= change.take(state, axis=2)
-            credits[:, level.splits] = sums.astype(np.int64).sum(axis=(1, 2))
+            sums = level.by_term(reached)
+            sums *= level.value
+            sums.reshape(n_points, -1, n_rows)[:, level.inner_sides] = below
+            below = sums[:, 0] + sums[:, 1]
+            sums *= level.by_term(change.take(state, axis=2))
+            sums.astype(np.int64).sum(axis=(0, 1), out=credits[level.terms])
         return credits
+
+
+def _fixed_point(nodes: Nodes, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The leaves' values in units of each output's own, with zeros at the splits; and those units."""
+    value = nodes.field("value")
+    if value.shape[2] == 1:  # an offset changes no Shapley value, but would cost digits
+        value -= value[nodes.roots[nodes.tree]]
+    value = value.reshape(len(nodes), -1)[:, wanted] * nodes.is_leaf[:, None]
+    largest, one = np.abs(value).max(axis=0), FIXED_POINT_ONE / len(nodes.trees)
+    return value / np.where(largest > 0, largest, 1) * one, largest / one
+
+
+def _has_term(nodes: Nodes, value: np.ndarray) -> np.ndarray:
+    """(nodes, outputs). Every split has a term for the first output, so that no level is empty."""
+    has_term = value != 0
+    has_term[:, 0] = True
+    for splits in reversed(nodes.levels):
+        has_term[splits] = has_term[nodes.left[splits]] | has_term[nodes.left[splits] + 1]
+    return has_term & ~nodes.is_leaf[:, None]
+
+
+def _levels(backend: Backend, nodes: Nodes, value: np.ndarray, has_term: np.ndarray) -> list[_Level]:
+    levels, splits, terms = [], slice(0, 0), slice(0, 0)
+    row_of = np.full(len(nodes) + 1, -1)  # `NONE` gets the last row, which every row follows
+    for level in nodes.levels:
+        children, (split, output) = nodes.children(level), has_term[level].nonzero()
+        splits, terms = (slice(s.stop, s.stop + len(new)) for s, new in ((splits, level), (terms, split)))
+        row_of[children] = np.arange(2 * splits.start, 2 * splits.stop)
+        sides = children.reshape(2, -1)[:, split], output
+        levels.append(
+            _Level(
+                splits,
+                terms,
+                previous=backend.asarray(row_of[nodes.previous[level]]),
+                inner_branches=backend.asarray(np.flatnonzero(~nodes.is_leaf[children])),
+                inner_sides=backend.asarray(np.flatnonzero(has_term[sides])),
+                split_of_term=backend.asarray(split) if len(split) > len(level) else None,
+                value=backend.asarray(np.ascontiguousarray(value[sides])[..., None]),
+            )
+        )
+    return levels
 
 
 def _covers(nodes: Nodes, splits: np.ndarray) -> tuple[tuple[np.ndarray, ...], int]:
@@ -205,7 +255,8 @@ def _covers(nodes: Nodes, splits: np.ndarray) -> tuple[tuple[np.ndarray, ...], i
     weight = nodes.field("weighted_n_node_samples")
     children = nodes.children(splits).reshape(2, -1)
     share = np.ones(len(nodes))
-    share[children] = weight[children] / weight[children].sum(axis=0)
+    weights = np.where(weight[children].any(axis=0), weight[children], 1.0)
+    share[children] = weights / weights.sum(axis=0)
     cover, n_columns = np.ones(len(nodes) + 1), np.zeros(len(nodes), np.int64)  # `NONE` has a cover of 1
     for level in nodes.levels:
         both, previous = nodes.children(level).reshape(2, -1), nodes.previous[level]
@@ -217,10 +268,11 @@ def _covers(nodes: Nodes, splits: np.ndarray) -> tuple[tuple[np.ndarray, ...], i
 class _Router:
     """The side that each row takes at every split, whether or not the row gets there."""
 
-    def __init__(self, backend: Backend, nodes: Nodes, splits: np.ndarray, column: np.ndarray) -> None:
+    def __init__(self, backend: Backend, nodes: Nodes, splits: np.ndarray) -> None:
         self.xp: Any = backend.xp
+        used, column = np.unique(nodes.feature[splits], return_inverse=True)
         missing_left = nodes.field("missing_go_to_left").astype(bool)
-        self.column = backend.asarray(column)
+        self.used, self.column = backend.asarray(used), backend.asarray(column)
         self.threshold = backend.asarray(nodes.threshold[splits, None])
         self.missing_left = backend.asarray(missing_left[splits, None])
 
@@ -232,10 +284,10 @@ class _Router:
         unlike_missing = (stride * node + code)[goes_left != missing_left[node]]
         self.keys = backend.asarray(np.append(unlike_missing, stride * len(nodes)))
 
-    def goes_left(self, values: Array) -> Array:
-        """From (columns, rows) values to (splits, rows) sides."""
+    def goes_left(self, block: Array) -> Array:
+        """From (rows, columns) values to (splits, rows) sides."""
         xp = self.xp
-        values = xp.ascontiguousarray(values, np.float64)
+        values = xp.ascontiguousarray(block.T[self.used], np.float64)
         left = values.take(self.column, axis=0) <= self.threshold
         left |= xp.isnan(values).take(self.column, axis=0) & self.missing_left
         if len(self.nominal):

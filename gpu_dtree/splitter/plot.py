@@ -8,7 +8,14 @@ import numpy as np
 
 from gpu_dtree.arrays import namespace_of, spans, to_host
 from gpu_dtree.data.schema import Column
-from gpu_dtree.explain.labels import category_label, printable, threshold_label, zone_named
+from gpu_dtree.explain.labels import (
+    category_label,
+    category_test,
+    printable,
+    rounded,
+    threshold_label,
+    zone_named,
+)
 from gpu_dtree.explain.pyplot import PLAIN_TEXT, pyplot
 from gpu_dtree.splitter.sweep import Side, Sweep, class_counts, sides
 
@@ -16,14 +23,14 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_POINTS, _BARS, _TICKS, _CLASSES, _MARKED_CUTS = 500, 60, 40, 6, 60
+_POINTS, _BARS, _TICKS, _CLASSES, _MARKED_SPLITS = 500, 60, 40, 6, 60
 _LETTERS, _TITLE_LETTERS = 24, 88
 _TAIL = 0.002
 """The share of the rows at each end that may lie off the axis, if showing them would squeeze the rest."""
 _INK, _GREY = "#1c2127", "#aab2ba"
 _SIDES = ("left", "solid"), ("right", "dashed")
 _MEASURES = {"gini": "Gini", "entropy": "entropy, bits", "squared_error": "variance", "poisson": "Poisson"}
-_DAY = 86_400e6
+_SECOND, _DAY = 1e6, 86_400e6
 _DURATION_UNITS = ("days", _DAY), ("hours", 3_600e6), ("minutes", 60e6), ("seconds", 1e6), ("microseconds", 0)
 
 
@@ -56,16 +63,16 @@ def plot_curve(
     edges = _bar_edges(ordered, threshold[best], is_categorical=bool(sweep.column.levels))
     scale, drawn = _set_scale(gains, sweep.column, edges), _thin(threshold, gain, edges)
     both = sides(sweep.line, sweep.n_left.take(namespace_of(sweep.n_left).asarray(drawn)))
-    places = scale(threshold[drawn])
-    style: dict[str, Any] = {"linewidth": 1.3, "marker": "." if len(drawn) <= _MARKED_CUTS else None}
-
     borders = np.append(ordered.searchsorted(edges[:-1]), ordered.searchsorted(edges[-1], side="right"))
     shown = _draw_counts(counts, sweep, classes, borders, scale(edges))
-    _draw_values(values, places, both, shown, style)
-    for side, (name, dashes) in zip(both, _SIDES, strict=True):
-        impurities.plot(places, to_host(side.impurity), color=_INK, linestyle=dashes, label=name, **style)
-    _legend(impurities, impurities.lines, [name for name, _ in _SIDES])
-    gains.plot(places, gain[drawn], color=_INK, **style)
+    shown = shown[1:] if len(shown) == 2 else shown  # one share is the other's mirror image
+    if len(gain) == len(drawn) == 1:
+        _mark_two_values(gains, sweep.column, ordered[[0, -1]], scale)
+        _draw_one_split(panels[1:], scale(ordered[[0, -1]]), both, gain, shown)
+    else:
+        _draw_curves(panels[1:], scale(threshold[drawn]), both, gain[drawn], shown)
+    label = f"share of {shown[0].label}" if len(shown) == 1 else "class shares" if shown else "mean of y"
+    values.set_ylabel(label if sweep.line.mass is None else f"weighted {label}", **PLAIN_TEXT)
     impurities.set_ylabel(f"impurity ({_MEASURES.get(criterion, criterion)})")
     gains.set(ylabel="gain", ylim=(0, None), xlim=scale(edges[[0, -1]]))
     for panel in panels:
@@ -77,9 +84,10 @@ def plot_curve(
     rows = f"{len(ordered):,} rows" + "".join(f", {count:,} {why}" for count, why in notes if count)
     name = _short(printable(sweep.column.name), 2 * _LETTERS)
     gains.set_xlabel(name + scale.label, **PLAIN_TEXT)
-    verdict = f"{name} has no cut"
-    for cut in best:
-        verdict = f"Best cut: {name} {_condition(sweep, ordered, threshold[cut])}, gain {gain[cut]:.4g}"
+    verdict = f"{name} has no split"
+    for split in best:
+        condition = _condition(sweep.column, ordered, float(threshold[split]))
+        verdict = f"Best split: {name} {condition}, gain {gain[split]:.4g}"
     counts.set_title(f"{textwrap.fill(verdict, _TITLE_LETTERS)}\n{rows}", loc="left", size=10, **PLAIN_TEXT)
     return figure
 
@@ -87,6 +95,10 @@ def plot_curve(
 def _bar_edges(ordered: np.ndarray, wanted: np.ndarray, is_categorical: bool) -> np.ndarray:
     """Equal bars that cover `wanted` and all but the far tails. Whole numbers get whole widths."""
     low, high, tail = ordered[0], ordered[-1], int(_TAIL * len(ordered))
+    reach = high / 2 - low / 2
+    is_two_values = ordered[ordered.searchsorted(low, side="right") % len(ordered)] == high
+    if is_two_values and low < low + reach < high and max(-low, high) < 1e300:
+        return np.array([low - reach, low + reach, high + reach])
     inner = np.append(ordered[[tail, -1 - tail]], wanted)
     half_span = inner.max() / 2 - inner.min() / 2  # halves, lest a difference overflow
     if not is_categorical and 0 < half_span < (high / 2 - low / 2) / 3:
@@ -102,7 +114,7 @@ def _bar_edges(ordered: np.ndarray, wanted: np.ndarray, is_categorical: bool) ->
 
 
 def _thin(threshold: np.ndarray, gain: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The cuts to draw: in each narrow strip of the axis, the first and those of most and least gain."""
+    """The splits to draw: in each narrow interval of the axis, the first and those of most and least gain."""
     borders = threshold.searchsorted(np.linspace(edges[0] / 2, edges[-1] / 2, _POINTS + 1) * 2)
     picked = [
         first + offset
@@ -121,25 +133,31 @@ def _set_scale(axes: "Axes", column: Column, edges: np.ndarray) -> _Scale:
             int(np.clip(round(end), 0, len(column.levels) - 1)) for end in edges[[0, -1]] + [0.4, -0.6]
         )
         ticks = [span.start + first for span in spans(last - first + 1, -(-(last - first + 1) // _TICKS))]
-        names = [_short(category_label(column.levels[tick]), _LETTERS) for tick in ticks]
+        names = [_label(column.levels[tick]) for tick in ticks]
         upright = len(names) * (2 + max(map(len, names))) > 80
         axes.set_xticks(ticks, names, rotation=90 * upright, size=8, **PLAIN_TEXT)
-        return _Scale(label=" (levels in the order of the search)" if column.kind == "nominal" else "")
-    if column.kind == "datetime" and -719_000 * _DAY < edges[0] < edges[-1] < 2_932_000 * _DAY:
+        return _Scale(label=" (categories in the order of the search)" if column.kind == "nominal" else "")
+    first, last = edges[[0, -1]] + float(column.offset)
+    if column.kind == "datetime" and -719_000 * _DAY < first <= last - _SECOND < 2_932_000 * _DAY:
         zone = zone_named(column.time_zone)  # the bounds above keep to Python's calendar
         locator = dates.AutoDateLocator(tz=zone)
         axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, tz=zone))
-        return _Scale(_DAY, dates.date2num(np.datetime64(0, "us")), f" ({zone})" if column.time_zone else "")
-    if column.kind == "duration":
+        origin = dates.date2num(np.datetime64(0, "us")) + column.offset / _DAY
+        return _Scale(_DAY, origin, f" ({zone})" if column.time_zone else "")
+    if column.kind in ("datetime", "duration"):
         name, unit = next(each for each in _DURATION_UNITS if 2 * each[1] <= edges[-1] - edges[0])
-        return _Scale(unit or 1.0, label=f" ({name})")
+        start = float(np.floor(edges[0])) if column.kind == "datetime" else 0.0
+        since = (
+            f" after {threshold_label(column, start)}" if column.offset or column.kind == "datetime" else ""
+        )
+        return _Scale(unit or 1.0, -start / (unit or 1.0), f" ({name}{since})")
     if column.kind == "boolean":
         axes.set_xticks([0, 1], ["False", "True"])
     size = abs(edges).max()
     if not 1e-250 < size < 1e250:  # matplotlib's own arithmetic needs room
         unit = 1e-250 if size < 1 else 1e250
         return _Scale(unit, label=f" (units of {unit:g})")
-    return _Scale(label=" (microseconds after 1970)" if column.kind == "datetime" else "")
+    return _Scale(label=f" (less {column.offset})" if column.offset else "")
 
 
 def _draw_counts(
@@ -155,7 +173,7 @@ def _draw_counts(
     counts = np.concatenate([to_host(part) for _, part in by_bar])
     common = np.sort(np.argsort(-counts.sum(axis=0), kind="stable")[:_CLASSES]).tolist()
     palette = [f"tab:{name}" for name in ("blue", "orange", "green", "purple", "brown", "cyan")]
-    shown = [_Class(c, _short(category_label(classes[c]), _LETTERS), palette[i]) for i, c in enumerate(common)]
+    shown = [_Class(code, _label(classes[code]), palette[i]) for i, code in enumerate(common)]
     layers = [(counts[:, each.code], each.label, each.colour) for each in shown]
     if len(classes) > len(shown):
         layers.append(
@@ -169,19 +187,48 @@ def _draw_counts(
     return shown
 
 
-def _draw_values(
-    axes: "Axes", places: np.ndarray, both: tuple[Side, Side], shown: list[_Class], style: dict[str, Any]
+def _draw_curves(
+    panels: Any, places: np.ndarray, both: tuple[Side, Side], gain: np.ndarray, shown: list[_Class]
 ) -> None:
-    shown = shown[1:] if len(shown) == 2 else shown  # one share is the other's mirror image
+    values, impurities, gains = panels
+    style: dict[str, Any] = {"linewidth": 1.3, "marker": "." if len(places) <= _MARKED_SPLITS else None}
     for side, (_, dashes) in zip(both, _SIDES, strict=True):
-        value = to_host(side.value)
-        for heights, colour in [(value[:, each.code], each.colour) for each in shown] or [(value, _INK)]:
-            axes.plot(places, heights, color=colour, linestyle=dashes, **style)
-    label = f"share of {shown[0].label}" if len(shown) == 1 else "class shares" if shown else "mean of y"
-    axes.set_ylabel(label, **PLAIN_TEXT)
-    colour = shown[0].colour if len(shown) == 1 else _INK
-    keys = [pyplot().Line2D([], [], color=colour, linestyle=dashes) for _, dashes in _SIDES]
-    _legend(axes, keys, [name for name, _ in _SIDES])
+        for heights, colour in _series(to_host(side.value), shown):
+            values.plot(places, heights, color=colour, linestyle=dashes, **style)
+        impurities.plot(places, to_host(side.impurity), color=_INK, linestyle=dashes, **style)
+    gains.plot(places, gain, color=_INK, **style)
+    for axes, colour in (values, shown[0].colour if len(shown) == 1 else _INK), (impurities, _INK):
+        keys = [pyplot().Line2D([], [], color=colour, linestyle=dashes) for _, dashes in _SIDES]
+        _legend(axes, keys, [name for name, _ in _SIDES])
+
+
+def _draw_one_split(
+    panels: Any, places: np.ndarray, both: tuple[Side, Side], gain: np.ndarray, shown: list[_Class]
+) -> None:
+    """A column of two values has no curve, so each side gets a bar at its value."""
+    values, impurities, gains = panels
+    width, bottom = 0.6 * (places[1] - places[0]), np.zeros(2)
+    for heights, colour in _series(np.concatenate([to_host(side.value) for side in both]), shown):
+        bars = values.bar(places, heights, width, bottom, color=colour if shown else _GREY, alpha=0.8)
+        bottom = bottom + heights
+    if len(shown) < 2:
+        values.bar_label(bars, fmt="{:.1%}" if shown else "{:.6g}", size=9)
+    heights = np.concatenate([to_host(side.impurity) for side in both])
+    impurities.bar_label(impurities.bar(places, heights, width, color=_GREY), fmt="{:.4g}", size=9)
+    bar = gains.bar(places.mean(), gain, width, color=_GREY)
+    gains.bar_label(bar, fmt="{:.4g}", size=9, padding=6, backgroundcolor="white")
+    for axes in panels:
+        axes.margins(y=0.22)
+
+
+def _mark_two_values(axes: "Axes", column: Column, values: np.ndarray, scale: _Scale) -> None:
+    if column.kind == "numeric" and not scale.label:
+        axes.set_xticks(values, [threshold_label(column, value) for value in values.tolist()])
+
+
+def _series(value: np.ndarray, shown: list[_Class]) -> list[tuple[np.ndarray, Any]]:
+    """The share of each class that is shown, or else the means, with the colour."""
+    return [(value[:, each.code], each.colour) for each in shown] or [(value, _INK)]
 
 
 def _legend(axes: "Axes", keys: Any, labels: list[str]) -> None:
@@ -192,20 +239,22 @@ def _legend(axes: "Axes", keys: Any, labels: list[str]) -> None:
         text.set(**PLAIN_TEXT)
 
 
-def _condition(sweep: Sweep, ordered: np.ndarray, threshold: float) -> str:
-    """The cut in words, with no more digits than it takes to divide these rows in the same way."""
-    column = sweep.column
+def _condition(column: Column, ordered: np.ndarray, threshold: float) -> str:
+    """The split in words, with no more digits than it takes to divide these rows in the same way."""
     if column.kind == "nominal":
         left = column.levels[: int(threshold) + 1]
-        names = [_short(category_label(level), _LETTERS) for level in left[:3]]
-        return f"in {{{', '.join(names)}{f', ... {len(left) - 3:,} more' if len(left) > 3 else ''}}}"
+        return category_test([_label(category) for category in left[:3]], len(left))
     if column.kind == "boolean":
         return "is False"
-    n_left = ordered.searchsorted(threshold, side="right")
-    digits = next(
-        d for d in range(4, 18) if ordered[n_left - 1] <= float(f"{threshold:.{d}g}") < ordered[n_left]
-    )
-    return f"<= {_short(threshold_label(column, float(threshold)), 2 * _LETTERS)}"
+    if column.kind == "numeric":
+        n_left = ordered.searchsorted(threshold, side="right")
+        shorter = (rounded(threshold, digits) for digits in range(4, 18))
+        threshold = next(each for each in shorter if ordered[n_left - 1] <= each < ordered[n_left])
+    return f"<= {_short(threshold_label(column, threshold), 2 * _LETTERS)}"
+
+
+def _label(category: object) -> str:
+    return _short(category_label(category), _LETTERS)
 
 
 def _short(text: str, letters: int) -> str:
