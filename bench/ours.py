@@ -168,6 +168,9 @@ def peak_bytes(run: Run) -> int:
     """The most GPU memory that the arrays made by `run` hold at one time, in any of CuPy's pools."""
     import cupy
 
+    live: dict[int, int] = {}
+    peak = 0
+
     class Watcher(cupy.cuda.MemoryHook):
         def malloc_postprocess(self, mem_ptr: int, mem_size: int, **_: int) -> None:
             nonlocal peak
@@ -177,8 +180,6 @@ def peak_bytes(run: Run) -> int:
         def free_postprocess(self, mem_ptr: int, **_: int) -> None:
             live.pop(mem_ptr, None)
 
-    live: dict[int, int] = {}
-    peak = 0
     with Watcher():
         run()
     return peak

@@ -54,6 +54,8 @@ def test_labels_tell_workloads_apart(gpu):
         {"action": "predict", "trees": 2},
         {"action": "splitter"},
         {"action": "command", "container": "Arrow"},
+        {"action": "shap_values", "trees": 2},
+        {"action": "rules"},
         {"action": "to_sql"},
         {"action": "to_onnx", "trees": 2},
     ],
