@@ -135,8 +135,6 @@ class Simulator(Settings):
     def counters(self) -> dict[str, Counts]:
         """By name: "ours K", "cupy K" or "cub K" for a kernel K, "module N", "upload", "download",
         "copy", "fill", "wait", "idle wait", and some of CUDA's functions, such as "cudaMalloc".
-
-        A kernel's instructions and sectors show once the host has waited for it.
         """
         n_fields = len(Counts._fields)
         rows = (line.split(" ", n_fields) for line in native().simulator_counters().decode().splitlines())

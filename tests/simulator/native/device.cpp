@@ -145,6 +145,7 @@ EXPORT const char* simulator_counters() {
   LOCK;
   static thread_local string text;
   text.clear();
+  streams::run_all();
   for (const auto& [name, counter] : counters) {
     const Work& work = counter.work;
     if (!counter.calls) continue;

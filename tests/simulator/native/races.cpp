@@ -38,8 +38,7 @@ bool handed_over(Access earlier) {
   return std::prev(after)->fenced > earlier.time;
 }
 
-inline bool comes_before(Access earlier, Access later, const u64* lanes_joined) {
-  if (earlier.time < launch_start) return true;
+bool is_ordered_in_launch(Access earlier, Access later, const u64* lanes_joined) {
   if (earlier.time >= block_start) {
     if (earlier.thread == later.thread || earlier.time < barrier_passed) return true;
     const bool same_warp = earlier.thread / 32 == later.thread / 32;
@@ -48,7 +47,12 @@ inline bool comes_before(Access earlier, Access later, const u64* lanes_joined) 
   return handed_over(earlier);
 }
 
+inline bool comes_before(Access earlier, Access later, const u64* lanes_joined) {
+  return earlier.time < launch_start || is_ordered_in_launch(earlier, later, lanes_joined);
+}
+
 inline bool collides(Access earlier, Access later, const u64* lanes_joined) {
+  if (earlier.time < launch_start) return false;
   const bool overlaps = earlier.bytes & later.bytes, both_atomic = earlier.atomic && later.atomic;
   return overlaps && !both_atomic && !comes_before(earlier, later, lanes_joined);
 }

@@ -91,6 +91,10 @@ void wait_on_host(int device) {
     if (stream->device == device) wait_on_host(record(*stream));
 }
 
+void run_all() {
+  for (const auto [_, stream] : live) run_until(*stream, stream->queued);
+}
+
 bool is_pending(const Event& event) {
   return event.stream && live.count(event.stream->number) && seen_by_host[event.stream->number] < event.step;
 }

@@ -47,6 +47,7 @@ void wait_on_device(Stream&, const Event&);
 void wait_on_host(const Event&);
 void wait_on_host(int device);
 bool is_pending(const Event&);
+void run_all();  // without the host's having waited for it
 
 // Notes that the running task uses a grain. False if another stream may be using it too.
 inline memory::Stamp running;
