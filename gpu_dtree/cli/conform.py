@@ -1,71 +1,43 @@
-"""Read a column of a new file as the kind that the model stored, whatever its cells look like."""
+"""Read the columns of a new file as the kinds that a model stored, whatever their values look like."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_dtree.cli import cells as read
-from gpu_dtree.cli.cells import Cells, Notation
-from gpu_dtree.cli.dates import as_moments
-from gpu_dtree.cli.terminal import count, listing
+from gpu_dtree.cli.dates import as_datetimes
+from gpu_dtree.cli.values import Notation, Values, as_booleans, as_numbers, is_text, tidy
 from gpu_dtree.data.schema import Category, Column
 
 
-def conform(column: Column, cells: Cells, notation: Notation) -> Cells:
-    if pa.types.is_nested(cells.type):
-        raise ValueError(f"Column {column.name!r} is of type {cells.type}, but the model's is {column.kind}.")
-    match column.kind:
-        case "numeric":
-            return read.as_numbers(column.name, cells, notation)
-        case "boolean":
-            return read.as_booleans(column.name, cells, notation)
-        case "datetime":
-            return as_moments(column.name, cells, notation, column.time_zone)
-        case "duration" if not pa.types.is_duration(cells.type):
-            raise ValueError(f"Column {column.name!r} must hold durations, which only Parquet can store.")
-        case "duration":
-            return cells
-    return _known_levels(column, cells, notation)
+def conform(column: Column, values: Values, notation: Notation) -> Values:
+    no_duration = column.kind == "duration" and not pa.types.is_duration(values.type)
+    if no_duration or pa.types.is_nested(values.type):
+        raise ValueError(f"Column {column.name!r} is of type {values.type}; the model's is {column.kind}.")
+    if column.kind == "datetime":
+        return as_datetimes(column.name, values, notation, column.time_zone)
+    if column.kind in ("numeric", "boolean"):
+        return (as_numbers if column.kind == "numeric" else as_booleans)(column.name, values, notation)
+    return values if column.kind == "duration" else respell(values, column.levels, notation)
 
 
-def _known_levels(column: Column, cells: Cells, notation: Notation) -> Cells:
-    """The model's own level for each cell, and null for a cell that has none."""
-    if pa.types.is_floating(cells.type):
-        cells = cells.cast(pa.float64())  # the levels of a float32 column are stored widened
-    encoded = cells.cast(pa.large_string()).combine_chunks().dictionary_encode()
-    spellings = encoded.dictionary.to_pylist()
-    codes = _codes(column.levels, spellings, by_value=not read.is_text(cells))
-    gaps = {"", "nan", *notation.missing}
-    unseen = [
-        text for text, code in zip(spellings, codes, strict=True) if code is None and text.strip() not in gaps
-    ]
-    if unseen:
-        n_rows = pc.sum(
-            pc.is_in(encoded.dictionary, pa.array(unseen, pa.large_string())).take(encoded.indices)
-        )
-        warnings.warn(
-            f"Column {column.name!r} has {count(n_rows.as_py(), 'row')} with a level that the model has not "
-            f"seen, which counts as missing: {listing(unseen, 3)}.",
-            stacklevel=1,
-        )
-    indices = pa.array(codes, pa.int32()).take(encoded.indices)
-    return pa.chunked_array([pa.DictionaryArray.from_arrays(indices, pa.array(column.levels))])
-
-
-def _codes(levels: Sequence[Category], spellings: Sequence[str], by_value: bool) -> list[int | None]:
-    """Text matches text, so 007 is not 7. Where either side is a number, values are compared."""
-    exact = {level: code for code, level in enumerate(levels)}
-    key = _value if by_value or not all(isinstance(level, str) for level in levels) else read.tidy
-    loose = {key(str(level)): code for code, level in enumerate(levels)}
-    return [exact.get(text, loose.get(key(text))) for text in spellings]
+def respell(values: Values, known: Sequence[Category], notation: Notation) -> Values:
+    """Each value as text, spelled as in `known` if it is there. 007 is the number 7, but not the text 7."""
+    key = tidy if is_text(values) and all(isinstance(each, str) for each in known) else _value
+    if pa.types.is_floating(values.type):  # the categories of a float32 column are stored widened
+        values = pc.if_else(pc.is_nan(values), None, values.cast(pa.float64()))
+    encoded = values.cast(pa.large_string()).combine_chunks().dictionary_encode()
+    spellings = dict.fromkeys(map(key, ("", *notation.missing))) | {
+        key(str(each)): str(each) for each in known
+    }
+    exact, own = set(known), encoded.dictionary.to_pylist()
+    found = [text if text in exact else spellings.get(key(text), tidy(text)) for text in own]
+    return pa.chunked_array([pa.array(found, pa.string()).dictionary_encode().take(encoded.indices)])
 
 
 def _value(text: str) -> Category:
-    text = read.tidy(text)
     for parse in (int, float):
         with suppress(ValueError):
             return parse(text)
-    return {"true": True, "false": False}.get(text.lower(), text)
+    return {"true": True, "false": False}.get(tidy(text).lower(), tidy(text))

@@ -1,71 +1,81 @@
-"""Read the cells of one column as dates, in whichever convention the file follows."""
+"""Read the values of one column as dates, in whichever convention the file follows."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_dtree.cli.cells import Cells, Notation, as_text, is_moment, refuse_cell
 from gpu_dtree.cli.database import connect
+from gpu_dtree.cli.values import Notation, Values, as_text, refuse_value
 
-_TIME = r"([ T]\d\d?:\d\d.*)?"
-YEAR_FIRST_DATE = r"\d{4}(-\d\d?-|/\d\d?/)\d\d?" + _TIME
+_YEAR_FIRST = r"\d{4}(-\d\d?-|/\d\d?/)\d\d?"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DAY_AND_MONTH = rf"\d\d?/\d\d?/|\d\d?-\d\d?-|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?, "
-DATE = rf"{YEAR_FIRST_DATE}|(({_DAY_AND_MONTH})(\d\d){{1,2}}|\d\d?\.\d\d?\.\d{{4}}){_TIME}"
+_DOTTED = r"\d\d?\.\d\d?\.\d{4}|[0-3]\d\.[01]\d\.\d\d"
+DATE = rf"({_YEAR_FIRST}|({_DAY_AND_MONTH})(\d\d){{1,2}}|{_DOTTED})([ T]\d\d?:\d\d.*)?"
+# DuckDB's cast would take any word after the time, such as PM, for a zone.
+_ISO = _YEAR_FIRST + r"([ T][\d:.]+ ?(Z|UTC|GMT|[+-][\d:]+|\w+/[\w/]+)?)?"
+_TIMES = [
+    "",
+    " %H:%M",
+    " %H:%M:%S",
+    " %I:%M %p",
+    " %I:%M:%S %p",
+    " %I:%M:%S.%f %p",
+    " %I:%M%p",
+    " %I:%M:%S%p",
+]
+_DAYS = ["%d.%m.%Y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%Y-%m-%d", "%Y/%m/%d"]
+_ORDERS = ["%d/%m/%Y", "%d-%m-%Y"], ["%m/%d/%Y", "%m-%d-%Y"]
 
-_TIME_FORMATS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%y", "%d-%m-%Y", "%d.%m.%Y")
-_MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%y", "%m-%d-%Y")
-_MONTH_NAMED = ("%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
 
-
-def as_moments(name: str, cells: Cells, notation: Notation, time_zone: str | None = None) -> Cells:
-    """Timestamps. A time that states no zone is taken to be in `time_zone`."""
-    if is_moment(cells):
-        if time_zone and not getattr(cells.type, "tz", None):
-            return pc.assume_timezone(
-                cells.cast(pa.timestamp("us"), safe=False), time_zone, ambiguous="earliest"
-            )
-        return cells
-    text = as_text(cells, notation.missing)
-    distinct = pc.unique(text).drop_null()
-    readings = _date_readings(distinct, notation.date_format, time_zone)
-    positions = pc.index_in(text, distinct)
-    best = min(readings, key=lambda reading: reading.null_count)
-    if best.null_count:
+def as_datetimes(name: str, values: Values, notation: Notation, zone: str | None = None) -> Values:
+    """Timestamps. A time that states no zone is taken to be in `zone`."""
+    if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+        if zone and not getattr(values.type, "tz", None):
+            return pc.assume_timezone(values.cast(pa.timestamp("us"), safe=False), zone, ambiguous="earliest")
+        return values
+    text = as_text(values, notation.missing)
+    rows = pc.index_in(text, distinct := pc.unique(text).drop_null())
+    readings = read_dates(distinct, notation, zone)
+    orders = (0, -1) if notation.day_first.get(name, True) else (-1, 0)
+    best, other = sorted((readings[i] for i in orders), key=lambda reading: reading["time"].null_count)
+    if best["time"].null_count:
         hint = "Mend it, pass --missing if it marks a gap, or state a --date-format such as %d/%m/%Y."
-        refuse_cell(name, text, best.is_valid().take(positions), "a date like the others", hint)
-    for other in readings:
-        if not other.null_count and not other.equals(best):
-            hint = "Pass --date-format, such as %d/%m/%Y or %m/%d/%Y."
-            refuse_cell(name, text, pc.equal(best, other).take(positions), "clearly day or month first", hint)
-    return best.cast(pa.timestamp("us", time_zone)).take(positions)
+        refuse_value(name, text, best["time"].is_valid().take(rows), "a date like the others", hint)
+    if notation.first_year is None and pc.any(best["short"]).as_py():
+        hint = "Two digits are ambiguous: pass --first-year, such as 1930 for the years 1930 to 2029."
+        refuse_value(name, text, pc.invert(best["short"]).take(rows), "a date with its century", hint)
+    if other["time"].null_count:
+        notation.day_first.setdefault(name, best is readings[0])
+    elif name not in notation.day_first and not other.equals(best):
+        same, hint = (
+            pc.equal(best["time"], other["time"]),
+            "Pass --date-format, such as %d/%m/%Y or %m/%d/%Y.",
+        )
+        refuse_value(name, text, same.take(rows), "clearly day or month first", hint)
+    times = best["time"].cast(pa.timestamp("us", zone))
+    if pc.any(best["nanoseconds"].cast(pa.bool_())).as_py():
+        times = pc.add(times, best["nanoseconds"].cast(pa.duration("ns")))
+    return times.take(rows)
 
 
-def follows_date_format(text: Cells, notation: Notation) -> bool:
-    """Whether most of `text` is dates in the format that the user stated."""
-    if not notation.date_format:
-        return False
-    return bool(_date_readings(text, notation.date_format, None)[0].null_count < len(text) / 2)
-
-
-def _date_readings(text: pa.Array, date_format: str | None, time_zone: str | None) -> list[Cells]:
-    """`text` under each convention that the file may follow; null where that one does not apply."""
-    conventions = [
-        [day + time for day in days + _MONTH_NAMED for time in _TIME_FORMATS]
-        for days in (_DAY_FIRST, _MONTH_FIRST)
+def read_dates(text: pa.Array, notation: Notation, zone: str | None = None) -> list[pa.Table]:
+    """`text` in the stated format, or else day first and month first. `short` marks two-digit years."""
+    stated = notation.date_format
+    guesses = [[day + time for day in days + _DAYS for time in _TIMES] for days in _ORDERS]
+    parsers = [
+        "if(regexp_full_match(v, $iso), try_cast(v AS TIMESTAMPTZ), NULL)",
+        "try_strptime(v, $formats)",
     ]
-    formatted = "try_strptime(cell, $formats)::TIMESTAMPTZ"
-    iso = "CASE WHEN regexp_full_match(cell, $year_first) THEN try_cast(cell AS TIMESTAMPTZ) END"
-    # A stated format comes first. Otherwise ISO does, which is much quicker than a list of formats.
-    query = "SELECT coalesce({}, {}) FROM cells".format(
-        *((formatted, iso) if date_format else (iso, formatted))
-    )
-    with connect() as connection:
-        connection.execute("SET TimeZone = ?", [time_zone or "UTC"])
-        connection.register("cells", pa.table({"cell": text}))
+    query = r"""
+        SELECT year(t) < 100 OR ($two_digits AND NOT regexp_matches(v, '^\d{{4}}[-/]')) AS short,
+            t + to_years(if(short, 100 * ceil(($first_year - year(t)) / 100), 0)::INT) AS time,
+            rpad(regexp_extract(v, ':\d\d\.\d{{6}}(\d{{1,3}})', 1), 3, '0')::BIGINT AS nanoseconds
+        FROM (SELECT v, coalesce({}::TIMESTAMPTZ, {}::TIMESTAMPTZ) AS t FROM texts)
+    """.format(*(parsers[::-1] if stated else parsers))  # ISO is much quicker than a list of formats
+    common = {"iso": _ISO, "two_digits": "%y" in (stated or ""), "first_year": notation.first_year or 1970}
+    with connect() as database:
+        database.execute("SET TimeZone = ?", [zone or "UTC"]).register("texts", pa.table({"v": text}))
         return [
-            connection.sql(
-                query, params={"formats": formats, "year_first": YEAR_FIRST_DATE}
-            ).to_arrow_table()[0]
-            for formats in ([[date_format]] if date_format else conventions)
+            database.sql(query, params={**common, "formats": formats}).to_arrow_table()
+            for formats in ([[stated]] if stated else guesses)
         ]

@@ -11,14 +11,14 @@ def print_field(label: str, text: str) -> None:
 
 
 def print_table(rows: Iterable[Sequence[str]], indent: str = "") -> None:
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
+    shown = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
+    for row in shown:
         print(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def listing(values: Sequence[object], most: int = 5) -> str:
@@ -31,5 +31,9 @@ def describe_model(model: Any) -> str:
     if hasattr(model, "estimators_"):
         n_leaves = sum(tree.get_n_leaves() for tree in model.estimators_)
         return f"a forest of {count(len(model.estimators_), 'tree')} with {n_leaves:,} leaves in all"
-    n_leaves = model.get_n_leaves()
-    return f"a tree of depth {model.get_depth()} with {n_leaves:,} {'leaf' if n_leaves == 1 else 'leaves'}"
+    return f"a tree of depth {model.get_depth()} with {count(model.get_n_leaves(), 'leaf', 'leaves')}"
+
+
+def per_output(model: Any, result: Any) -> list[Any]:
+    """`classes_` or `predict_proba`'s result as a list, which they are only for several outputs."""
+    return list(result) if model.n_outputs_ > 1 else [result]

@@ -13,6 +13,9 @@ class Shell:
         self.capsys = capsys
 
     def status(self, *arguments):
+        if arguments[0] in ("fit", "predict", "score", "splits"):
+            for package in ("duckdb", "bs4", "fsspec"):
+                pytest.importorskip(package)
         status = main([str(argument) for argument in arguments])
         self.out, self.err = self.capsys.readouterr()
         return status

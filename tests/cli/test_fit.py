@@ -26,7 +26,7 @@ def accuracy(output):
 def test_the_report(shell):
     output = shell.fit("age,town,y\n1,Oslo,a\n2,Rome,b\n,Oslo,a\n4,Rome,\n5,Rome,NA\n", "--device", "cpu")
     assert "age   numeric, 1 missing" in output
-    assert "town  nominal, 2 levels ('Oslo', 'Rome')" in output
+    assert "town  nominal, 2 categories ('Oslo', 'Rome')" in output
     assert "y; 2 rows had none" in output
     assert "classification into 2: 'a', 'b'" in output
     assert "fitted on 3 rows" in output
@@ -86,3 +86,35 @@ def test_options_that_do_not_apply(shell, options, cause):
 
 def test_infinity_is_refused_by_column(shell):
     assert "'speed'" in shell.fit_error("speed,y\n1,a\ninf,b\n")
+
+
+def test_a_tree_with_no_size_limit_is_pruned_by_cross_validation(shell, noise):
+    X, coin = noise
+    text = as_csv(X, (X[:, 0] > 0) ^ ((X[:, 1] > 1) & (coin == 1) & (X[:, 2] > 0)))
+    assert "Pruned" in shell.fit(text, "--no-score")
+    assert load("model").get_n_leaves() < 10
+    for options in (["--ccp-alpha", 0], ["--max-depth", 50]):
+        assert "Pruned" not in shell.fit(text, "--no-score", *options)
+        assert load("model").get_n_leaves() > 15
+
+
+def test_weights(shell):
+    text = "x,w,y\n1,1,a\n1,1,a\n1,6,b\n1,,\n"
+    shell.fit(text, "--weight", "w")
+    assert [column.name for column in load("model").schema_] == ["x"]
+    shell.predict("x\n1\n", "--probabilities")
+    assert shell.rows() == [{"prediction": "b", "probability_a": "0.25", "probability_b": "0.75"}]
+    for weight in ("", "-1"):
+        assert "'w', row 3" in shell.fit_error(text.replace("6", weight), "--weight", "w")
+
+
+def test_repeated_rows_do_not_flatter_the_score(shell, noise):
+    X, y = noise
+    rows = np.r_[np.arange(500), np.tile(np.arange(100), 10)]
+    all_rows, new_rows = shell.fit(as_csv(X[rows], y[rows]), "--ccp-alpha", 0).split("New rows")
+    assert accuracy(all_rows) > 80 and accuracy(new_rows) < 65
+
+
+def test_the_model_names_its_target(shell):
+    shell.ok("fit", shell.write("x,churned\n1,a\n2,b\n"), "-t", "churned", "-o", "model")
+    assert "churned" in load("model").export_text()

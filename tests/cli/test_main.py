@@ -32,7 +32,9 @@ def test_help_imports_no_library():
     assert not re.search(r"\| +(numpy|scipy|sklearn|pyarrow|duckdb)\b", done.stderr)
 
 
-@pytest.mark.parametrize("command", ["demo", "info", "fit", "predict", "show", "splits"])
+@pytest.mark.parametrize(
+    "command", ["demo", "info", "check", "fit", "predict", "score", "show", "export", "splits"]
+)
 def test_help(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         build_parser().parse_args([command, "--help"])
@@ -77,7 +79,7 @@ def test_a_model_from_any_device_predicts_anywhere(shell, device):
     ("status", "expected"),
     [
         (GpuStatus(True, "Big Card", index=1, memory_bytes=2**33), "Device:    cuda:1, Big Card, 8.0 GiB\n"),
-        (GpuStatus(False, reason="Broken.", hint="Mend."), "cpu\nWhy:       Broken.\nCure:      Mend.\n"),
+        (GpuStatus(False, reason="Broken.", hint="Mend."), "cpu\nWhy:       Broken.\nHint:      Mend.\n"),
     ],
 )
 def test_info(shell, monkeypatch, status, expected):
@@ -96,7 +98,14 @@ def test_a_missing_extra_is_named(shell):
         assert done.stderr.endswith(f'pip install ".[{extra}]"\n') and done.stderr.count("\n") == 1
 
 
+def test_the_commands_for_a_new_machine_need_no_extra():
+    script = without("duckdb", "matplotlib", "pyarrow", "bs4", "fsspec", "pandas")
+    done = python("-c", script + "from gpu_dtree.cli import check, demo, info, main")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_the_cli_extra_is_enough(shell):
+    shell.fit(DATA)
     script = without("pandas", "polars", "matplotlib", "pytz") + RUN
     shell.write("x,town,day,y\n1,Oslo,2024-01-01,a\n2,Rome,2024-01-02,b\n")
     for arguments in ("fit data.csv -t y -o model", "predict model data.csv -o out.csv"):
@@ -114,6 +123,7 @@ def test_a_closed_pipe_ends_quietly():
 
 
 def test_names_that_the_terminal_cannot_print(shell):
+    shell.fit(DATA)
     shell.write("caf\u00e9\x1b[2J,y\n1,a\n2,b\n")
     done = python(
         "-m", "gpu_dtree.cli", "fit", "data.csv", "-t", "y", "-o", "m", env={"PYTHONIOENCODING": "ascii"}

@@ -18,27 +18,27 @@ def test_columns_are_matched_by_name(shell):
     assert "no column 'p'" in shell.error("predict", "model", shell.write("q,r\n1,2\n"), "-o", "out.csv")
 
 
-def test_levels_stay_text_in_a_column_of_digits(shell):
+def test_categories_stay_text_in_a_column_of_digits(shell):
     shell.fit(CODES)
     assert shell.predict("code\n7\n007\n") == ["b", "a"]
     assert shell.err == ""
 
 
-def test_an_unseen_level_counts_as_missing_and_is_reported(shell):
+def test_an_unseen_category_counts_as_missing_and_is_reported(shell):
     shell.fit(CODES)
     assert shell.predict("code\n07\n x\nNA\n07\n") == ["gap", "c", "gap", "gap"]
-    assert "2 rows with a level that the model has not seen, which counts as missing: '07'" in shell.err
+    assert "'code' has 2 rows with a category unseen at fit: '07'" in shell.err
 
 
-def test_a_stored_level_that_looks_missing_is_matched(shell):
+def test_a_stored_category_that_looks_missing_is_matched(shell):
     shell.fit("region,y\nNA,a\nEU,b\n,gap\n", "--missing", "")
     assert shell.predict("region\nNA\nEU\n") == ["a", "b"]
 
 
-@pytest.mark.parametrize("cells", [("1", "2"), ("u", "v"), ("true", "false"), ("2024-01-01", "2024-01-02")])
-def test_an_empty_column_of_any_kind(shell, cells):
-    shell.fit("x,y\n{},a\n{},a\n,gap\n".format(*cells))
-    assert shell.predict(f"id,x\n1,\n2,{cells[0]}\n") == ["gap", "a"]
+@pytest.mark.parametrize("texts", [("1", "2"), ("u", "v"), ("true", "false"), ("2024-01-01", "2024-01-02")])
+def test_an_empty_column_of_any_kind(shell, texts):
+    shell.fit("x,y\n{},a\n{},a\n,gap\n".format(*texts))
+    assert shell.predict(f"id,x\n1,\n2,{texts[0]}\n") == ["gap", "a"]
     assert shell.predict("id,x\n1,\n2,\n") == ["gap", "gap"]
 
 
@@ -74,7 +74,7 @@ def test_a_long_file_keeps_its_order(shell):
         ["-1", "+1"],
         ["007", "7"],
         ["TRUE", "FALSE"],
-        ["<=50K", "-ve"],
+        ["<=50K", "-"],
         ['a,"b"', "c\nd"],
     ],
 )
@@ -106,7 +106,7 @@ def test_a_regressor_has_no_probabilities(shell):
 
 
 def test_users_text_stays_text(shell):
-    name = "a\"; DROP TABLE 'cells'"
+    name = "a\"; DROP TABLE 'texts'"
     frame = pd.DataFrame({name: [1, 2, 3], "=id": ["@SUM(1)", "-2.5", "-2+3"], "y": ["=1+1", "+cmd|x", "ok"]})
     text = frame.to_csv(index=False)
     shell.fit(text, "--ignore", "=id")
@@ -122,7 +122,7 @@ def test_users_text_stays_text(shell):
 
 
 @pytest.mark.parametrize(
-    ("values", "cells"),
+    ("values", "texts"),
     [
         (pd.Categorical([10, 2, 30]), ["10", "2.0", "30"]),
         (pd.Categorical([0.1, 2.0]), ["0.10", "2"]),
@@ -141,10 +141,10 @@ def test_users_text_stays_text(shell):
         ),
     ],
 )
-def test_a_model_from_python_reads_csv_and_parquet(shell, values, cells):
-    frame, y = pd.DataFrame({"x": values}), np.arange(len(cells))
+def test_a_model_from_python_reads_csv_and_parquet(shell, values, texts):
+    frame, y = pd.DataFrame({"x": values}), np.arange(len(texts))
     DecisionTreeClassifier().fit(frame, y).save("model")
-    assert shell.predict("x\n" + "\n".join(cells)) == list(map(str, y))
+    assert shell.predict("x\n" + "\n".join(texts)) == list(map(str, y))
     frame.to_parquet("new.parquet")
     shell.ok("predict", "model", "new.parquet", "-o", "out.csv")
     assert [row["prediction"] for row in shell.rows()] == list(map(str, y))
@@ -171,7 +171,7 @@ def test_parquet_round_trip(shell, values, options):
     assert shell.err == ""
 
 
-def test_parquet_numbers_match_levels_that_were_text(shell):
+def test_parquet_numbers_match_categories_that_were_text(shell):
     shell.fit("x,y\n01,a\n02,b\n,gap\n")
     pq.write_table(pa.table({"x": [2.0, 1.0]}), "new.parquet")
     shell.ok("predict", "model", "new.parquet", "-o", "out.csv")
@@ -183,3 +183,47 @@ def test_a_model_of_an_array_with_two_outputs(shell):
     shell.ok("predict", "model", shell.write("x1,x0\n2,0\n"), "-o", "out.csv")
     assert shell.rows() == [{"prediction_0": "2", "prediction_1": "20"}]
     assert shell.err == ""
+
+
+def test_the_model_remembers_how_its_file_was_spelled(shell):
+    text = "v~y\n950~low\n1.200~high\n-999~gap\n"
+    shell.fit(text, "--decimal", "comma", "--separator", "~", "--missing=-999")
+    assert shell.predict(text) == ["low", "high", "gap"]
+    assert shell.predict("id,v\n1,1.200\n2,-999\n", "--decimal", "point", "--missing", "?") == ["low", "low"]
+    pq.write_table(pa.table({"v": [-999.0]}), "new.parquet")
+    shell.ok("predict", "model", "new.parquet", "-o", "out.csv")
+    assert shell.rows() == [{"prediction": "gap"}]
+
+
+def test_a_stored_encoding_does_not_garble_utf_8(shell):
+    text = "town,y\nΨ,a\nΩ,b\n"
+    shell.fit(text.encode("cp1253"), "--encoding", "cp1253")
+    assert shell.predict(text.encode("cp1253")) == shell.predict(text) == ["a", "b"]
+    assert shell.err == ""
+
+
+@pytest.mark.parametrize(("late", "expected"), [("25/04/2024", "early"), ("04/25/2024", "late")])
+def test_the_model_remembers_whether_days_come_first(shell, late, expected):
+    shell.fit(f"day,y\n01/01/2024,early\n{late},late\n")
+    assert shell.predict("day\n05/01/2024\n") == [expected]
+
+
+@pytest.mark.parametrize("labels", [[0.5, 1.5, 4.0, 9.0], ["a", "b", "c", "c"]], ids=["numbers", "classes"])
+def test_explanations_add_up(shell, labels):
+    frame = pd.DataFrame({"p": [1, 1, 2, 2], "q": ["u", "v", "u", "v"], "flat": 0, "y": labels})
+    shell.fit(frame.to_csv(index=False))
+    shell.ok("predict", "model", "data.csv", "--explain", "-o", "out.csv")
+    out = pd.read_csv("out.csv")
+    assert list(out) == ["prediction", "baseline", "shap_p", "shap_q", "shap_flat"]
+    classifies = isinstance(labels[0], str)
+    np.testing.assert_allclose(out["baseline"], [0.25, 0.25, 0.5, 0.5] if classifies else 3.75)
+    np.testing.assert_allclose(out.iloc[:, 1:].sum(axis=1), 1 if classifies else labels)
+    assert not out["shap_flat"].any()
+
+
+@pytest.mark.parametrize("estimator", [DecisionTreeClassifier, DecisionTreeRegressor])
+def test_explanations_of_two_outputs(shell, estimator):
+    estimator().fit([[1], [2]], [[1, 10], [2, 30]]).save("model")
+    shell.ok("predict", "model", shell.write("x0\n2\n"), "--explain", "-o", "out.csv")
+    explained = pd.read_csv("out.csv").loc[0, ["baseline_0", "shap_0_x0", "baseline_1", "shap_1_x0"]]
+    np.testing.assert_allclose(explained, 0.5 if estimator is DecisionTreeClassifier else [1.5, 0.5, 20, 10])

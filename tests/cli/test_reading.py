@@ -7,9 +7,13 @@ from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+
+pytest.importorskip("duckdb")
+pytest.importorskip("bs4")
 
 from gpu_dtree.cli.arguments import build_parser
 from gpu_dtree.cli.database import connect
@@ -17,6 +21,7 @@ from gpu_dtree.cli.training import read_training
 
 CLEAN = 'size,town,y\n1.5,Oslo,a\n,"Rome, IT",b\n1200,#1,a\n-3,,b\n'
 TABLE = {"size": [1.5, None, 1200, -3], "town": ["Oslo", "Rome, IT", "#1", None]}
+FROM_1930 = ["--first-year", "1930"]
 SEMICOLONS = "size;town;y\n1.5;Oslo;a\n;Rome, IT;b\n1200;#1;a\n-3;;b\n"
 
 
@@ -24,8 +29,8 @@ def read(name, *options):
     return read_training(build_parser().parse_args(["splits", name, "--target", "y", *options]))
 
 
-def as_csv(cells):
-    return "x;y\n" + "".join(f"{cell};a\n" for cell in cells)
+def as_csv(texts):
+    return "x;y\n" + "".join(f"{text};a\n" for text in texts)
 
 
 @pytest.mark.parametrize(
@@ -53,13 +58,18 @@ def as_csv(cells):
             SEMICOLONS.replace(".", ",").replace("1200", "1.200"), ["--decimal", "comma"], id="1.200"
         ),
         pytest.param(CLEAN.replace("1200", '"1,200.0"'), ["--decimal", "point"], id="1,200"),
-        pytest.param(CLEAN.encode("utf-16"), ["--encoding", "utf-16"], id="utf-16"),
+        pytest.param(CLEAN.encode("utf-16"), [], id="utf-16 with a mark"),
+        pytest.param(CLEAN.encode("utf-16-be"), ["--encoding", "utf-16-be"], id="utf-16 without"),
+        pytest.param(CLEAN.replace("a\n", "a\r\n").replace("y\n", "y\r"), [], id="mixed line ends"),
+        pytest.param(CLEAN.replace("a\n", "a\n  \n") + " \t", [], id="lines of spaces"),
+        pytest.param("Report,Sales\nRows,4\n\n" + CLEAN, [], id="export details"),
+        pytest.param(CLEAN.replace(',"', ', "'), [], id="space before a quote"),
     ],
 )
 def test_spellings_of_one_table(shell, content, options):
     training = read(shell.write(content), *options)
     assert training.table.to_pydict() == TABLE
-    assert training.target.values.to_pylist() == list("abab")
+    assert training.y.to_pylist() == list("abab")
     assert "y; 0 rows had none" in shell.capsys.readouterr().out
 
 
@@ -101,7 +111,7 @@ def test_a_url_is_only_ever_a_local_path(shell):
 
 
 @pytest.mark.parametrize(
-    ("cells", "options", "expected"),
+    ("texts", "options", "expected"),
     [
         (["007", "7", "12"], [], ["007", "7", "12"]),
         (["007", "7", "12"], ["--numeric", "x"], [7, 7, 12]),
@@ -114,19 +124,31 @@ def test_a_url_is_only_ever_a_local_path(shell):
         (["1 234,5", "12"], ["--decimal", "comma"], [1234.5, 12]),
         (["2024-02-01", "2024-02-01T12:00:00+02:00"], [], [datetime(2024, 2, 1), datetime(2024, 2, 1, 10)]),
         (["01/02/2024", "13/02/2024"], [], [datetime(2024, 2, 1), datetime(2024, 2, 13)]),
-        (["01/02/24", "02/13/24 9:30"], [], [datetime(2024, 1, 2), datetime(2024, 2, 13, 9, 30)]),
+        (["01/02/55", "02/13/24 9:30"], FROM_1930, [datetime(1955, 1, 2), datetime(2024, 2, 13, 9, 30)]),
+        (["550102"], ["--date-format", "%y%m%d", *FROM_1930], [datetime(1955, 1, 2)]),
+        (["29-Feb-00", "1-Jan-1900"], FROM_1930, [datetime(2000, 2, 29), datetime(1900, 1, 1)]),
+        (
+            ["2024-01-01 09:00:00 PM", "2024/1/2 12:05am"],
+            [],
+            [datetime(2024, 1, 1, 21), datetime(2024, 1, 2, 0, 5)],
+        ),
+        (["2024-01-01 00:00:00.00000003"], [], [pd.Timestamp("2024-01-01 00:00:00.000000030")]),
+        ([2**60, 2**60 + 1], [], [2**60, 2**60 + 1]),
+        (["1.5", "-999.0"], ["--missing=-999"], [1.5, None]),
+        (["1.200", "0.5"], [], [1.2, 0.5]),
+        (["far north", "far\u00a0north", "\u00a0far north\u200b"], [], ["far north"] * 3),
         (["01.02.2024", "03.04.2024"], [], [datetime(2024, 2, 1), datetime(2024, 4, 3)]),
         (["Feb 1, 2024", "3 April 2024"], [], [datetime(2024, 2, 1), datetime(2024, 4, 3)]),
         (["01/02/2024"], ["--date-format", "%m/%d/%Y"], [datetime(2024, 1, 2)]),
         (["20240201"], ["--date-format", "%Y%m%d"], [datetime(2024, 2, 1)]),
     ],
 )
-def test_values_of_a_column(shell, cells, options, expected):
-    assert read(shell.write(as_csv(cells)), *options).table["x"].to_pylist() == expected
+def test_values_of_a_column(shell, texts, options, expected):
+    assert read(shell.write(as_csv(texts)), *options).table["x"].to_pylist() == expected
 
 
 @pytest.mark.parametrize(
-    ("cells", "options", "row", "hint"),
+    ("texts", "options", "row", "hint"),
     [
         (["1", "2,5", "3"], [], 2, "--decimal"),
         (["999", "1,200.5"], [], 2, "--decimal"),
@@ -140,11 +162,17 @@ def test_values_of_a_column(shell, cells, options, expected):
         (["01/01/2024", "01/02/2024"], [], 2, "--date-format"),
         (["13/01/2024", "14/01/2024", "01/15/2024"], [], 3, "--date-format"),
         (["2024-01-01", "2024-02-30"], [], 2, "--date-format"),
+        (["2024-01-01", "2024-01-01 10:00:00 IST"], [], 2, "--date-format"),
+        (["25/01/1955", "25/01/60"], [], 2, "--first-year"),
+        (["25.01.55", "26.01.55"], [], 1, "--first-year"),
+        (["25-Jan-55"], [], 1, "--first-year"),
+        (["25/01/55"], ["--date-format", "%d/%m/%y"], 1, "--first-year"),
+        (["25/01/55"], ["--date-format", "%d/%m/%Y"], 1, "--first-year"),
     ],
 )
-def test_numbers_and_dates_that_do_not_read_are_refused(shell, cells, options, row, hint):
-    message = shell.fit_error(as_csv(cells), *options)
-    assert f"Column 'x', row {row}: {cells[row - 1]!r}" in message
+def test_numbers_and_dates_that_do_not_read_are_refused(shell, texts, options, row, hint):
+    message = shell.fit_error(as_csv(texts), *options)
+    assert f"Column 'x', row {row}: {texts[row - 1]!r}" in message
     assert hint in message
 
 
@@ -157,13 +185,13 @@ def test_numbers_and_dates_that_do_not_read_are_refused(shell, cells, options, r
         ("x,x,y\n1,2,3\n", "2 columns named 'x'"),
         ("x,y\n1,\n2,NA\n", "'y' has no values"),
         ("x,y\n,1\n,2\n", "no column to learn from"),
-        ("x,y\n1,2\n3\n4,5\n", "same number of cells"),
-        ("x,y\n1,2\n  \n4,5\n", "reads as one column, 'x,y', probably because its rows"),
-        ("x,y\r\n1,2\r\n3,4\n5,6\n", "mixes line ends"),
-        ("x,y\n1,2\n3,4,5\n6,7,8\n", "same number of cells"),
+        ("x,y\n1,2\n3\n4,5\n", "Line 3"),
+        ('Title\n\nx,y\n1,"a\n2,b\n', "Line 4: Value with unterminated quote"),
+        ("x~y\n1~2\n", "--separator"),
+        ("x;y\n950;a\n1.200;b\n", "1.200 may group thousands"),
+        ("x,y\n1,2\n3,4,5\n6,7,8\n", "Line 3"),
         ("x,y\n" + "1,2\n" * 30_000 + "3,4,5\n", "30002"),
-        ("x,y\ncaf\u00e9,1\n".encode("latin-1"), "--encoding"),
-        ("x,y\n1,2\n".encode("utf-16"), "--encoding"),
+        ("x,y\n1,2\n".encode("utf-16-le"), "--encoding"),
     ],
     ids=lambda value: repr(value[:24]),
 )
@@ -174,15 +202,23 @@ def test_unusable_files(shell, content, cause):
 def test_unreadable_files(shell):
     for name, cause in [
         ("absent.csv", "absent.csv: No such file"),
-        (shell.write("PAR1", "cut.parquet"), "Cannot read cut.parquet"),
-        (shell.write("PK", "book.xlsx"), "Save its sheet as CSV"),
+        (shell.write("PAR1", "short.parquet"), "Cannot read short.parquet"),
+        (shell.write("PK", "book.xlsx"), "Save it as CSV"),
     ]:
         assert cause in shell.error("fit", name, "-t", "y", "-o", "model")
 
 
-def test_latin_1(shell):
-    name = shell.write("x,y\ncaf\u00e9,1\n".encode("latin-1"))
-    assert read(name, "--encoding", "latin-1").table["x"].to_pylist() == ["caf\u00e9"]
+def test_windows_1252_is_read_and_named(shell):
+    shell.fit("x,y\n1,€ “Zürich”\n".encode("cp1252"))
+    assert "windows-1252" in shell.err
+    assert shell.predict("x\n1\n") == ["€ “Zürich”"]
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("café", "latin-1"), ("東京", "shift_jis")])
+def test_a_stated_encoding(shell, text, encoding):
+    name = shell.write(f"x,y\n{text},1\n".encode(encoding))
+    assert read(name, "--encoding", encoding).table["x"].to_pylist() == [text]
+    assert "utf-8" in shell.error("splits", name, "-t", "y", "--encoding", "utf-8")
 
 
 def test_identifiers_are_left_out_unless_asked_for(shell):
@@ -190,6 +226,9 @@ def test_identifiers_are_left_out_unless_asked_for(shell):
     assert read(name).table.column_names == ["x"]
     assert "like an identifier" in shell.capsys.readouterr().out
     assert read(name, "--categorical", "id", "--ignore", "x").table.column_names == ["id"]
+    shell.write("UserId,store_id,paid,y\n" + "".join(f"{i},{i % 3},{i},a\n" for i in range(30)))
+    assert read(name).table.column_names == ["store_id", "paid"]
+    assert read(name, "--numeric", "UserId").table.num_columns == 3
 
 
 def test_parquet_keeps_its_types(shell):
@@ -212,8 +251,8 @@ def test_parquet_keeps_its_types(shell):
         "region": ["NA", "EU"],
     }
     assert training.table["single"].type == pa.float32()
-    assert training.target.values.to_pylist() == ["NA", "EU"]
-    assert "ordinal, 3 levels ('low', 'mid', 'high')" in shell.capsys.readouterr().out
+    assert training.y.to_pylist() == ["NA", "EU"]
+    assert "ordinal, 3 categories ('low', 'mid', 'high')" in shell.capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -223,7 +262,12 @@ def test_parquet_keeps_its_types(shell):
         (["10", "2"] * 3, ["--task", "regression"], False, [10, 2]),
         (["10", "2", "7", "5"], [], False, [10, 2]),
         (["0.5", "1.50"] * 3, [], False, [0.5, 1.5]),
-        (["0.5", "1.50", "1.5"], ["--task", "classification"], True, ["0.5", "1.50", "1.50"]),
+        (["0.5", "1.50", "1.5"], ["--task", "classification"], True, ["0.5", "1.50", "1.5"]),
+        (["1.1", "1.10", "1.2"], ["--task", "classification"], True, ["1.1", "1.10", "1.2"]),
+        (["1", "0", "1.0"] * 2, [], True, [1, 0, 1]),
+        ([2**60, 2**60 + 1] * 2, [], True, [str(2**60), str(2**60 + 1)]),
+        ([10**25, 10**25 + 1] * 2, [], True, [str(10**25), str(10**25 + 1)]),
+        (["1", "-999.0", "2"] * 2, ["--missing=-999"], True, [1, 2, 1]),
         (["1.1", "1.10"], ["--categorical", "y"], True, ["1.1", "1.10"]),
         (["1", "2", "3+"], ["--task", "classification"], True, ["1", "2", "3+"]),
         (["007", "7"], [], True, ["007", "7"]),
@@ -232,9 +276,9 @@ def test_parquet_keeps_its_types(shell):
     ],
 )
 def test_task_and_labels(shell, labels, options, classifies, expected):
-    target = read(shell.write("x;y\n" + "".join(f"1;{label}\n" for label in labels)), *options).target
+    target = read(shell.write("x;y\n" + "".join(f"1;{label}\n" for label in labels)), *options)
     assert target.classifies == classifies
-    assert target.values[: len(expected)].to_pylist() == expected
+    assert target.y[: len(expected)].to_pylist() == expected
 
 
 def test_a_target_that_is_neither_numbers_nor_classes_is_refused(shell):

@@ -1,0 +1,105 @@
+"""Read a CSV file as columns of text. Titles above the header are skipped, and no row of data is."""
+
+import csv
+import io
+import logging
+import re
+import unicodedata
+import warnings
+from collections.abc import Collection, Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from bs4.dammit import UnicodeDammit
+
+from gpu_dtree.cli.database import connect
+
+HEADER_SEARCH_LINES = 50
+ONE_TABLE = "Keep one table, with one header, in the file."
+logging.getLogger("bs4.dammit").disabled = True  # its failures are reported as errors
+csv.field_size_limit(2**31 - 1)  # under the wrong separator, a whole line is one field
+_GROUPED = r"(?<![\w.,])[1-9]\d?\d?\.\d{3}(?![\w.,])"
+_FRACTION = rf"(?<![\w.,])(?!{_GROUPED})\d+\.\d+(e[+-]?\d+)?(?![\w.,])"
+
+
+def decode(path: Path, given: str | None, stored: str | None) -> str:
+    data = pa.input_stream(str(path.absolute())).read()  # decompresses by the name's ending
+    if given or not data:
+        return data.decode(given or "utf-8")
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", stored or "windows-1252"])
+    if decoded.contains_replacement_characters:
+        raise ValueError("It is neither UTF-8 nor Windows-1252. Pass --encoding.")
+    if not stored and not (used := decoded.original_encoding or "utf-8").startswith("utf"):
+        warnings.warn(f"{path} is not UTF-8. It was read as {used}; --encoding names another.", stacklevel=1)
+    return decoded.unicode_markup or ""
+
+
+def read_csv(text: str, expected: Collection[str], options: Mapping[str, Any]) -> tuple[pa.Table, np.ndarray]:
+    """The rows below the header, and which of them hold anything."""
+    text = re.sub(r"\n[ \t]+(?=\n|\Z)", "\n", re.sub("\r\n?", "\n", text.replace("\ufeff", "")))
+    if not text.strip() or "\0" in text[:2]:
+        raise ValueError("It is empty, or it is not text in this encoding (see --encoding).")
+    lines = text.split("\n", HEADER_SEARCH_LINES)[:HEADER_SEARCH_LINES]
+    separator, header, n_above = _find_header(lines, expected, options.get("separator"))
+    # Titles are blanked rather than removed, so that messages give the file's own line numbers.
+    text = "\n" * n_above + text.split("\n", n_above)[-1]
+    unsure = separator != "," and "decimal" not in options and "." in text and not re.search(_FRACTION, text)
+    if unsure and (found := re.search(_GROUPED, text)):
+        raise ValueError(f"The point in {found[0]} may group thousands. Pass --decimal point or comma.")
+    dialect: dict[str, Any] = {"sep": separator, "quotechar": '"', "escapechar": '"', "header": False}
+    dialect |= {"skiprows": n_above, "columns": {str(i): "VARCHAR" for i in range(len(header))}}
+    with connect(
+        f". Each row needs the header's number of fields, and each quote its end. {ONE_TABLE}"
+    ) as database:
+        rows = database.read_csv(io.BytesIO(text.encode()), auto_detect=False, **dialect).to_arrow_table()
+    table = rows.slice(1).rename_columns(header)
+    _refuse_second_header(table)
+    filled = reduce(pc.or_, (column.is_valid() for column in table.columns)).to_numpy()
+    stop = np.flatnonzero(filled).max(initial=-1) + 1
+    return table.slice(0, stop), filled[:stop]
+
+
+def _find_header(lines: list[str], expected: Collection[str], own: str | None) -> tuple[str, list[str], int]:
+    """The separator, the header's names and the number of lines above it."""
+    keys, candidates = set(map(name_key, expected)), []
+    for mark in dict.fromkeys([(own or ",").replace(r"\t", "\t"), *",;\t|"]):
+        # The csv module takes only separators of one character.
+        marked = (line.replace(mark, "\x1f") + "\n" for line in lines)
+        reader, start, above = csv.reader(marked, delimiter="\x1f", skipinitialspace=True), 0, []
+        for row in reader:
+            fields = [name_key(field) for field in row if field.strip()]
+            n_expected = len(keys.intersection(fields))
+            merit = n_expected, len(fields) > 1 if n_expected else len(row)
+            candidates.append(
+                (merit, mark, [name.replace("\x1f", mark).strip() for name in row], start, above)
+            )
+            start, above = reader.line_num, [*above, fields] if fields else above
+    _, separator, header, n_above, above = max(candidates, key=lambda candidate: candidate[0])
+    names = set(map(name_key, header))
+    for fields in above:
+        # A year may be a title.
+        numbers = [re.fullmatch(r"(?!20\d\d$)-?[\d.,]+", field) for field in fields]
+        is_data = numbers[0] or (any(numbers) and len(fields) >= len(header))
+        if is_data or (len(fields) > 1 and fields is not above[-1] and names.intersection(fields)):
+            raise ValueError(f"Line {n_above + 1} is a header below other rows of data. {ONE_TABLE}")
+    return separator, header, n_above
+
+
+def _refuse_second_header(table: pa.Table) -> None:
+    names = set(map(name_key, table.column_names)) - {""}
+    rows = np.arange(table.num_rows if len(names) > 1 else 0)
+    for column in (column for column, name in zip(table.columns, table.column_names, strict=True) if name):
+        if len(rows):
+            text = pc.utf8_lower(pc.utf8_trim_whitespace(column.take(rows)))
+            rows = rows[pc.is_in(text, pa.array(names)).to_numpy()]
+    for row in rows:
+        if names <= {name_key(column[row].as_py() or "") for column in table.columns}:
+            raise ValueError(f"Row {row + 1} below the header is a second header. {ONE_TABLE}")
+
+
+def name_key(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().lower()
