@@ -15,6 +15,9 @@ from gpu_dtree.model.tree import LEAF, Tree
 
 FIRST_CODE = 1
 _BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
+_SPARE_LEAVES = 2
+"""ONNX Runtime 1.23 takes a root for a leaf if its children, a leaf and a split, have one number.
+With these at the start, a root's leaf always has a higher number than its sibling."""
 _NO_SPLIT: dict[str, Any] = {
     "nodes_featureids": [0],
     "nodes_modes": [_BRANCH_LEQ],
@@ -35,7 +38,7 @@ def ensemble_attributes(model: Fitted, used: list[int]) -> dict[str, Any]:
     """For a table of the columns `used`. Each tree is a target, whose value is the leaf's rank by node."""
     shifts = np.array([FIRST_CODE * is_categorical(column) for column in model.schema])
     places = np.searchsorted(used, np.arange(len(model.schema)))
-    parts, roots, n_splits, n_leaves = [], [], 0, 0
+    parts, roots, n_splits, n_leaves = [], [], 0, _SPARE_LEAVES
     for target, tree in enumerate(model.trees):
         part = _tree_arrays(tree, places, shifts) if tree.node_count > 1 else dict(_NO_SPLIT)
         for side in "true", "false":
@@ -47,7 +50,8 @@ def ensemble_attributes(model: Fitted, used: list[int]) -> dict[str, Any]:
 
     attributes: dict[str, Any] = {"n_targets": len(model.trees), "tree_roots": roots}
     for name in parts[0]:
-        joined = np.concatenate([part[name] for part in parts]).astype(_TENSORS.get(name, np.int64))
+        spare = np.zeros(_SPARE_LEAVES * name.startswith("leaf_"))
+        joined = np.concatenate([spare, *(part[name] for part in parts)]).astype(_TENSORS.get(name, np.int64))
         if len(joined):
             attributes[name] = numpy_helper.from_array(joined) if name in _TENSORS else joined.tolist()
     return attributes

@@ -2,13 +2,13 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 import sklearn
 from sklearn import ensemble
 from sklearn import tree as reference
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_iris
+from sklearn.pipeline import Pipeline
 from sklearn.utils.fixes import parse_version
 
 from gpu_dtree import (
@@ -16,11 +16,14 @@ from gpu_dtree import (
     DecisionTreeRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
+    load,
 )
 
 HAS_CATEGORIES = parse_version(sklearn.__version__).release >= (1, 10)
 with_categories = pytest.mark.skipif(not HAS_CATEGORIES, reason="needs scikit-learn 1.10")
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning", "ignore::gpu_dtree.data.unseen.UnseenCategoryWarning"
+)
 
 every_kind = pytest.mark.parametrize(
     "model",
@@ -42,13 +45,17 @@ def fit(model, X, outputs=1, seed=0):
 def holey(seed, n_rows=150):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows, 3)).astype(np.float32)
-    X[:, 2] = 1  # only "missing against the rest" can cut it
+    X[:, 2] = 1  # only "missing against the rest" can split it
     X[rng.random(X.shape) < [0, 0.2, 0.4]] = np.nan
     return X
 
 
 def assert_same(ours, theirs, X):
-    np.testing.assert_array_equal(theirs.apply(X), ours.apply(X))
+    if isinstance(theirs, Pipeline):
+        leaves = theirs[-1].apply(theirs[0].transform(X) if len(theirs) > 1 else X)
+    else:
+        leaves = theirs.apply(X)
+    np.testing.assert_array_equal(leaves, ours.apply(X))
     if is_classifier(ours):
         np.testing.assert_array_equal(theirs.predict(X), ours.predict(X))
         np.testing.assert_allclose(theirs.predict_proba(X), ours.predict_proba(X), rtol=1e-14)
@@ -134,6 +141,7 @@ def test_close_training_values_are_routed_rightly_or_refused(centre):
     ("column", "reason"),
     [
         (1_800_000_000 + np.arange(4), "float32"),
+        (2**60 + np.arange(4), "float32"),
         (np.arange(1, 5) * 1e300, "float32"),
         (np.arange(1, 5) * 1e-60, "float32"),
         (pd.date_range("2024-01-01", periods=4), "datetime"),
@@ -156,17 +164,64 @@ def test_categories_need_a_later_scikit_learn(column):
         DecisionTreeClassifier().fit(pd.DataFrame({"odd": column}), [0, 1]).to_sklearn()
 
 
-def test_numeric_levels_that_no_cut_uses_are_no_obstacle():
+def test_numeric_categories_that_no_split_uses_are_no_obstacle():
     X = pd.DataFrame({"x": [0, 1, 2, 3], "unused": pd.Categorical([7, 8, 7, 8])})
     ours = DecisionTreeClassifier().fit(X, [0, 0, 1, 1])
     assert_same(ours, ours.to_sklearn(), X)
 
 
+@every_kind
+@pytest.mark.parametrize(
+    "unused",
+    ["text", pd.Timestamp("2024-01-01", tz="UTC"), pd.Timedelta(1, "D"), pd.cut([1] * 150, 2)],
+    ids=["text", "datetime", "duration", "intervals"],
+)
+def test_columns_that_no_split_uses_are_dropped(model, unused, tmp_path):
+    X = pd.DataFrame(holey(0), columns=list("pqr"))
+    X.insert(1, "unused", unused)
+    ours = fit(model, X)
+    ours.save(tmp_path / "model")
+    for each in ours, load(tmp_path / "model"):
+        stored = pickle.dumps(each.to_sklearn())
+        assert b"gpu_dtree" not in stored
+        theirs = pickle.loads(stored)
+        assert_same(ours, theirs, X)
+    assert theirs[-1].feature_names_in_.tolist() == list("pqr")
+    with pytest.raises(ValueError, match="feature names should match"):
+        theirs.predict(X[["q", "unused", "p", "r"]])
+
+
+@pytest.mark.parametrize("model", [DecisionTreeClassifier(), RandomForestClassifier(2, bootstrap=False)])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (np.int8([0, 1, 1]), [100, 200, 300]),
+        (["a", "b", "b"], ["one", "two", "three"]),
+        ([0, 1, 1], list("xyz")),
+    ],
+)
+def test_outputs_of_two_types_keep_their_labels(model, first, second):
+    X = [[0], [1], [2]]
+    theirs = clone(model).fit(X, pd.DataFrame({"a": first, "b": second})).to_sklearn()
+    assert theirs.predict(X).T.tolist() == [list(first), second]
+
+
+def test_parameters_take_values_that_scikit_learn_accepts():
+    X, y = pd.DataFrame({"p": [0.0, 1, 2, 3], "unused": "text", "q": [0.0, 0, 1, 0]}), [1, 2, 3, 4]
+    ours = DecisionTreeRegressor().fit(X, y)
+    ours.set_params(criterion="gamma", ccp_alpha="cv", monotonic_cst={"q": -1}).ccp_alpha_ = 0.25
+    theirs = ours.to_sklearn()
+    assert (theirs[-1].criterion, theirs[-1].ccp_alpha) == ("squared_error", 0.25)
+    assert theirs[-1].monotonic_cst in ([0, -1], None)  # older versions refuse NaN under a constraint
+    assert_same(ours, theirs, X.assign(p=[np.nan, 1, 2, 3]))
+    assert clone(theirs).fit(X, y).score(X, y) > 0
+
+
 def mixed_frame(seed, unseen=False):
     rng = np.random.default_rng(seed)
 
-    def draw(levels, extra):
-        return rng.choice(np.array([*levels, None, *[extra] * unseen], object), 600)
+    def draw(categories, extra):
+        return rng.choice(np.array([*categories, None, *[extra] * unseen], object), 600)
 
     sizes = ["small", "medium", "large", "giant"]
     return pd.DataFrame(
@@ -184,17 +239,18 @@ def mixed_frame(seed, unseen=False):
 @with_categories
 @every_kind
 @pytest.mark.parametrize("outputs", [1, 2])
-def test_nominal_and_ordinal_cuts_become_category_sets(model, outputs):
+def test_nominal_and_ordinal_splits_become_category_sets(model, outputs):
     ours = fit(clone(model).set_params(max_features=1, random_state=0), mixed_frame(0), outputs)
     theirs = pickle.loads(pickle.dumps(ours.to_sklearn()))
-    assert theirs.is_categorical_.tolist() == [True, False, True, True, True, False]
-    assert ours.feature_importances_[theirs.is_categorical_].all()
+    assert theirs[-1].is_categorical_.tolist() == [True, False, True, True, True, False]
+    assert ours.feature_importances_[theirs[-1].is_categorical_].all()
     assert_same(ours, theirs, mixed_frame(0))
     assert_same(ours, theirs, mixed_frame(1, unseen=True))
 
 
 @with_categories
 def test_categories_from_polars_and_from_an_array():
+    pl = pytest.importorskip("polars")
     frame = pl.DataFrame({"word": ["b", "a", None, "c"] * 10, "code": [5, 1, 9, 3, 1] * 8})
     ours = fit(DecisionTreeRegressor(categorical_features=["word", "code"]), frame)
     asked = pl.DataFrame({"word": ["a", "zz", None, "c"], "code": [5, 9, 4, None]})
@@ -206,11 +262,30 @@ def test_categories_from_polars_and_from_an_array():
 
 
 @with_categories
-def test_the_limit_on_levels():
+def test_a_fraction_matches_in_either_float_type():
+    X = np.array([[0.1], [0.2], [0.3], [0.7]])
+    for fitted, asked in (X, X.astype(np.float32)), (X.astype(np.float32), X):
+        theirs = DecisionTreeRegressor(categorical_features=[0]).fit(fitted, [3, 1, 4, 2]).to_sklearn()
+        assert theirs.predict(asked).tolist() == [3, 1, 4, 2]
+
+
+@with_categories
+def test_tools_that_would_misread_category_sets_refuse_the_export():
+    X = pd.DataFrame({"code": pd.Categorical([0, 1, 2, 3] * 9)})
+    theirs = fit(DecisionTreeRegressor(), X).to_sklearn()
+    with pytest.raises((ValueError, TypeError), match="Pipeline"):
+        reference.export_text(theirs)
+    shap = pytest.importorskip("shap")
+    with pytest.raises(ValueError, match=r"not yet supported.*Pipeline"):
+        shap.TreeExplainer(theirs)
+
+
+@with_categories
+def test_the_limit_on_categories():
     X = pd.DataFrame({"id": [f"k{k}" for k in range(256)]})
     ours = fit(DecisionTreeRegressor(), X[:255])
     assert_same(ours, ours.to_sklearn(), X)
-    with pytest.raises(ValueError, match=r"column 'id'.*255 levels"):
+    with pytest.raises(ValueError, match=r"column 'id'.*255 categories"):
         fit(DecisionTreeRegressor(), X).to_sklearn()
 
 
@@ -235,6 +310,7 @@ def test_treelite_predicts_the_same(kind):
 
 
 def test_scikit_learn_draws_it():
+    pytest.importorskip("matplotlib")
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
