@@ -3,15 +3,17 @@ import itertools
 import sys
 from xml.etree import ElementTree
 
-import matplotlib
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.patches import FancyBboxPatch
 
 from gpu_dtree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestRegressor
+from tests.explain.models import tennis
 from tests.model.trees import from_children, random_children
+
+matplotlib = pytest.importorskip("matplotlib")
+plt = pytest.importorskip("matplotlib.pyplot")
+FancyBboxPatch = pytest.importorskip("matplotlib.patches").FancyBboxPatch
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +28,7 @@ def words(figure):
 
 
 def assert_legible(ax, least_size=9):
-    """Cards lie apart and inside the axes, and each line of text lies inside a card."""
+    """Cards lie apart and inside the axes, and each line of text lies inside a card or clear of them."""
     ax.figure.canvas.draw()
     cards = [each.get_window_extent() for each in ax.get_children() if isinstance(each, FancyBboxPatch)]
     assert not any(a.overlaps(b) for a, b in itertools.combinations(cards, 2))
@@ -37,7 +39,8 @@ def assert_legible(ax, least_size=9):
     assert all(inside(card, ax.bbox) for card in cards)
     for text in ax.texts:
         extent = text.get_window_extent()
-        assert any(inside(extent, card) for card in cards), text
+        assert inside(extent, ax.bbox), text
+        assert all(inside(extent, card) or not extent.overlaps(card) for card in cards), text
         assert text.get_size() >= least_size - 0.1
     assert max(ax.figure.get_size_inches()) < 70
 
@@ -53,8 +56,8 @@ def million_nodes():
     return model
 
 
-def long_names_and_many_levels():
-    X = pd.DataFrame({"W" * 500: [f"{'long level ' * 20}{k}" for k in range(3000)]})
+def long_names_and_many_categories():
+    X = pd.DataFrame({"W" * 500: [f"{'long category ' * 20}{k}" for k in range(3000)]})
     return DecisionTreeRegressor(max_depth=2).fit(X, np.arange(3000))
 
 
@@ -72,7 +75,7 @@ def one_leaf():
 
 
 @pytest.mark.parametrize(
-    "fitted", [chain, million_nodes, long_names_and_many_levels, many_classes, many_outputs, one_leaf]
+    "fitted", [chain, million_nodes, long_names_and_many_categories, many_classes, many_outputs, one_leaf]
 )
 def test_awkward_trees_stay_legible_at_any_depth(fitted):
     assert_legible(fitted().plot(max_depth=None).axes[0])
@@ -81,8 +84,22 @@ def test_awkward_trees_stay_legible_at_any_depth(fitted):
 def test_the_picture_says_what_the_text_says():
     X = pd.DataFrame({"day": pd.to_datetime(["2024-03-01", "2024-03-03", None])})
     shown = words(DecisionTreeClassifier().fit(X, ["dry", "wet", "dry"]).plot())
-    assert "day <= 2024-03-02 or missing dry (100%); 2 rows day > 2024-03-02 wet (100%); 1 row" in shown
-    assert "+ 2,992 nodes below node 6" in words(chain().plot())
+    assert "day <= 2024-03-02 or missing → dry (0% are wet) 2 rows day > 2024-03-02 → wet (100% are" in shown
+    assert "Note: unless a branch names them" in shown
+    assert "2,992 nodes below node 6" in words(chain().plot())
+
+
+def test_a_multiway_split_is_one_card_with_a_band_to_each_category():
+    ax = tennis().plot(counts=True, impurity=True).axes[0]
+    assert_legible(ax)
+    bold = [text for text in ax.texts if text.get_weight() == "bold"]
+    columns = pd.Series([text.get_text() for text in bold]).groupby([t.get_position()[0] for t in bold])
+    assert columns.agg(list).tolist() == [
+        ["Target: Play"],
+        ["all rows"],
+        ["Outlook = Overcast", "Outlook = Rain", "Outlook = Sunny"],
+        ["Wind = Strong", "Wind = Weak", "Humidity = High", "Humidity = Normal"],
+    ]
 
 
 def test_users_text_stays_text():
@@ -93,7 +110,7 @@ def test_users_text_stays_text():
         figure.savefig(svg, format="svg")
     drawn = "".join(ElementTree.fromstring(svg.getvalue()).itertext())
     assert r"$\oops{$\n<b>&\x1b <= 0.5" in drawn
-    assert "$1_$ (100%)" in drawn
+    assert "$1_$ (0% are $2^$)" in drawn
 
 
 def test_a_forests_tree_is_scaled_into_given_axes():

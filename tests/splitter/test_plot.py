@@ -1,18 +1,18 @@
 import io
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import dates
-from matplotlib.figure import Figure
 
 from gpu_dtree import split_curve
+
+plt = pytest.importorskip("matplotlib.pyplot")
+dates = pytest.importorskip("matplotlib.dates")
 
 
 def drawn(curve):
     """The panels of a figure that has been rendered."""
-    figure = curve.plot(Figure())
+    figure = curve.plot(plt.Figure())
     figure.savefig(io.BytesIO(), format="png", dpi=30)
     return figure.axes
 
