@@ -1,13 +1,13 @@
 """The methods that explain a fitted model."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
 
-from gpu_dtree.arrays import Array
+from gpu_dtree.arrays import Array, on_device, to_host
 from gpu_dtree.backends import select_backend
 from gpu_dtree.explain import frames, shapley, text, tree_plot
 from gpu_dtree.explain.fitted import Fitted
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class ExplainMixin:
+    _snapshot: Callable[[], Any]
+
     def export_text(self, **options: Any) -> str:
         """One line a node: the condition that leads to it, what it predicts, and its training rows.
 
@@ -70,33 +72,28 @@ class ExplainMixin:
         `predict`. The shape is theirs with an axis for the columns after the rows: (rows, columns),
         (rows, columns, classes or outputs), or a list of those for a classifier with several outputs.
         """
-        model = _snapshot(self)
+        model = self._snapshot()
         table, trees = model._read_as_fitted(X), model._trees()
         backend = select_backend(model.device, table, len(trees))
         values = shapley.shap_values(backend, trees, table, is_classifier(model), model._n_threads())
-        return _by_output(model, values)
+        return _by_output(model, values if on_device(X) else to_host(values))
 
     @property
     def expected_value_(self) -> Any:
         """The mean prediction over the training rows, by weight, from which `shap_values` start."""
-        model = _snapshot(self)
+        model = self._snapshot()
         return _by_output(model, shapley.expected_value(model._trees()))
 
 
-def _snapshot(estimator: Any) -> Any:
-    check_is_fitted(estimator)
-    return estimator
-
-
 def _fitted(estimator: Any) -> Fitted:
-    model = _snapshot(estimator)
+    model = estimator._snapshot()
     constraints = getattr(model, "monotonic_cst", None)
     directions = list(constraints.values()) if isinstance(constraints, dict) else constraints
     return Fitted(
         trees=model._trees(),
         is_forest=hasattr(model, "estimators_"),
         schema=model.schema_,
-        target_names=getattr(model, "target_names_", (None,) * model.n_outputs_),
+        target_names=model.target_names_,
         classes=model._classes() if is_classifier(model) else [],
         criterion=model.criterion,
         has_class_weight=getattr(model, "class_weight", None) is not None,

@@ -10,6 +10,8 @@ from gpu_dtree.model.tree import Tree
 
 @dataclass(frozen=True)
 class Fitted:
+    """The trees, with the names and parameters that say what their numbers mean."""
+
     trees: Sequence[Tree]
     is_forest: bool
     schema: Schema

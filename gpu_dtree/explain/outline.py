@@ -95,6 +95,8 @@ def outline(model: Fitted, options: Options, max_ends: float = math.inf) -> Outl
     for place, text, prediction, *facts in zip(places, texts, predictions, *details, strict=True):
         node, n_rows = place[0], int(tree.n_node_samples[place[0]])
         hidden = f"{below[node]:,} nodes below node {node}" if below[node] and node not in branches else ""
+        if node == top and branches and (n_left_out := len(tree.branches(top)) - len(branches[top])):
+            hidden = f"{n_left_out:,} smaller branches are not shown"
         entries.append(Entry(*place, text, prediction, f"{n_rows:,} row{'s' * (n_rows != 1)}", facts, hidden))
     which = f"Tree {options.tree} of a forest of {len(model.trees):,}" if model.is_forest else ""
     headings = [line for line in (which, summaries.target(model, weighted)) if line]
@@ -127,6 +129,9 @@ def _shown_branches(nodes: Nodes, top: int, max_depth: int | None, max_ends: flo
 
     def first_code(branch: int) -> float:
         """The branch for missing values lists none, and comes last."""
+        parent = nodes.parent[branch]
+        if nodes.threshold[parent] == math.inf and branch == nodes.left[parent]:
+            branch = parent  # only missing values have left since its list
         return codes[starts[branch]] if starts[branch] < starts[branch + 1] else math.inf
 
     shown: dict[int, list[int]] = {}
@@ -135,7 +140,10 @@ def _shown_branches(nodes: Nodes, top: int, max_depth: int | None, max_ends: flo
         found = {node: tree.branches(node) for node in level if not nodes.is_leaf[node]}
         n_ends += sum(len(branches) - 1 for branches in found.values())
         if n_ends > max_ends:
-            break
+            if depth:
+                break
+            largest = sorted(found[top], key=lambda branch: -tree.n_node_samples[branch])
+            return {top: sorted(largest[: int(max_ends)], key=first_code)}
         shown |= {node: sorted(each, key=first_code) if each[2:] else each for node, each in found.items()}
         level, depth = [branch for branches in found.values() for branch in branches], depth + 1
     return shown

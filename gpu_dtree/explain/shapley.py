@@ -21,7 +21,7 @@ The credits are added as integers, so every device gives the same bits, however 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import roots_sh_legendre
@@ -30,6 +30,7 @@ from gpu_dtree.arrays import Array, device_of, namespace_of, on_device, spans, t
 from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.data.table import Table
 from gpu_dtree.explain.nodes import NONE, Nodes, in_batches
+from gpu_dtree.explain.routing import Router
 from gpu_dtree.model.tree import LEAF, Tree
 
 BATCH_NODES = 1 << 13
@@ -102,12 +103,13 @@ class _Level(NamedTuple):
     """The branches that lead to the next level's splits."""
     inner_sides: Array
     """The sides that lead to the next level's terms."""
-    split_of_term: Array
+    split_of_term: Array | None
+    """None if each split has one term."""
     value: Array
     """(2, m, 1): the fixed-point value of the leaf that each side leads to, if it does."""
 
     def by_term(self, by_split: Array) -> Array:
-        """From (points, 2, n, rows) to (points, 2, m, rows). With one output they are the same."""
+        """From (points, 2, n, rows) to (points, 2, m, rows)."""
         return by_split if self.split_of_term is None else by_split.take(self.split_of_term, axis=2)
 
 
@@ -122,7 +124,7 @@ class _Batch:
         self.backend, self.xp = backend, backend.xp
         splits = np.concatenate(nodes.levels)
         self.cover, self.n_points = _covers(nodes, splits)
-        self.router = _Router(backend, nodes, splits)
+        self.router = Router(backend, nodes, splits)
         self.first_state = backend.asarray(3 * np.arange(len(splits))[:, None])
 
         value, unit = _fixed_point(nodes, wanted)
@@ -263,36 +265,3 @@ def _covers(nodes: Nodes, splits: np.ndarray) -> tuple[tuple[np.ndarray, ...], i
         cover[both] = cover[previous] * share[both]
         n_columns[both] = n_columns[level] + (previous == NONE)
     return (cover[nodes.previous[splits]], *share[children]), (int(n_columns.max()) + 1) // 2
-
-
-class _Router:
-    """The side that each row takes at every split, whether or not the row gets there."""
-
-    def __init__(self, backend: Backend, nodes: Nodes, splits: np.ndarray) -> None:
-        self.xp: Any = backend.xp
-        used, column = np.unique(nodes.feature[splits], return_inverse=True)
-        missing_left = nodes.field("missing_go_to_left").astype(bool)
-        self.used, self.column = backend.asarray(used), backend.asarray(column)
-        self.threshold = backend.asarray(nodes.threshold[splits, None])
-        self.missing_left = backend.asarray(missing_left[splits, None])
-
-        node, code, goes_left = nodes.categories
-        self.n_codes = int(code.max(initial=0)) + 1
-        stride, nominal = self.n_codes + 1, np.flatnonzero(np.isnan(nodes.threshold[splits]))
-        self.nominal = backend.asarray(nominal)
-        self.first_key = backend.asarray(stride * splits[nominal, None])
-        unlike_missing = (stride * node + code)[goes_left != missing_left[node]]
-        self.keys = backend.asarray(np.append(unlike_missing, stride * len(nodes)))
-
-    def goes_left(self, block: Array) -> Array:
-        """From (rows, columns) values to (splits, rows) sides."""
-        xp = self.xp
-        values = xp.ascontiguousarray(block.T[self.used], np.float64)
-        left = values.take(self.column, axis=0) <= self.threshold
-        left |= xp.isnan(values).take(self.column, axis=0) & self.missing_left
-        if len(self.nominal):
-            codes = xp.where((values >= 0) & (values < self.n_codes), values, self.n_codes).astype(np.int64)
-            keys = self.first_key + codes.take(self.column[self.nominal], axis=0)
-            unlike_missing = self.keys.take(xp.searchsorted(self.keys, keys)) == keys
-            left[self.nominal] = self.missing_left[self.nominal] != unlike_missing
-        return left

@@ -77,6 +77,7 @@ def class_counts(model: Fitted, tree: Tree, nodes: np.ndarray, weighted: bool, m
 
 
 def impurities(model: Fitted, values: np.ndarray, digits: int | None) -> list[str]:
+    """Each impurity after its name, to three digits at most."""
     name = _IMPURITIES.get(model.criterion, model.criterion.replace("_", " "))
     return [f"{name} {number_label(rounded(value, min(digits or 3, 3)) + 0.0)}" for value in values.tolist()]
 

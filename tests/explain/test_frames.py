@@ -67,6 +67,11 @@ def test_a_multiway_tree_has_the_textbooks_rules():
     assert list(nodes.index[nodes["continues_split"]]) == [2]
 
 
+def test_a_split_on_missing_keeps_the_bound_above_it():
+    model = DecisionTreeRegressor().fit([[1], [np.nan], [3]], [0, 1, 10])
+    assert set(model.rules()["conditions"]) == {"x0 <= 2", "x0 is missing", "x0 > 2"}
+
+
 def test_rounding_never_empties_a_range():
     model = DecisionTreeClassifier().fit([[41], [42], [43]], [0, 1, 2])
     assert set(model.rules(digits=2)["conditions"]) == {"x0 <= 41.5", "41.5 < x0 <= 42.5", "x0 > 42.5"}

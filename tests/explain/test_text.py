@@ -22,7 +22,9 @@ def conditions(column, y, max_depth=1, **options):
 
 def test_the_whole_text_of_a_small_tree():
     X = pd.DataFrame({"age": [10, 20, 30, 40, np.nan, 50, 60], "town": list("aaaaaab")})
-    model = DecisionTreeClassifier().fit(X, pd.Series("no no yes yes no yes no".split(), name="bought"))
+    model = DecisionTreeClassifier().fit(
+        X, pd.Series(["no", "no", "yes", "yes", "no", "yes", "no"], name="bought")
+    )
     assert model.export_text() == (
         "Target: bought\n"
         "all rows -> no (42.9% are yes); 7 rows\n"
@@ -145,7 +147,10 @@ def test_each_kind_of_column_is_worded_in_its_own_terms(column, left, right):
         (dates("2024-07-01", "2024-07-02").tz_localize("Europe/Paris"), "2024-07-01 12:00:00 +0200"),
         (dates("2024-07-01T00:00+05:30", "2024-07-02T00:00+05:30"), "2024-07-01 06:30:00 +0000"),
         (dates("2024-01-01 00:00:00.000000", "2024-01-01 00:00:00.000001"), "2024-01-01 00:00:00.0000005"),
-        (dates("2024-01-01 00:00:00.00000001", "2024-01-01 00:00:00.00000004"), "2024-01-01 00:00:00.000000025"),
+        (
+            dates("2024-01-01 00:00:00.00000001", "2024-01-01 00:00:00.00000004"),
+            "2024-01-01 00:00:00.000000025",
+        ),
         (pd.to_timedelta([0, 1], "us"), "0:00:00.0000005"),
         (np.array(["20000-01-01", "20000-01-03"], "M8[s]"), "568971907200000000 microseconds after 1970"),
     ],
@@ -173,10 +178,7 @@ def test_following_the_text_by_hand_reaches_the_models_leaf():
     X = 1e6 + rng.normal(size=(150, 3)) * [1e-9, 1, 1e4]
     X[rng.random(X.shape) < 0.1] = np.nan
     model = DecisionTreeClassifier().fit(X, np.arange(150))
-    lines = [
-        re.match(r"(.*?)-- x(\d) (.*) -> (\d+)", line)
-        for line in node_lines(model, max_depth=None)[1:]
-    ]
+    lines = [re.match(r"(.*?)-- x(\d) (.*) -> (\d+)", line) for line in node_lines(model, max_depth=None)[1:]]
 
     def holds(test, x):
         if np.isnan(x) or test.startswith("is"):
@@ -236,9 +238,7 @@ def test_only_a_pure_node_says_0_or_100_percent():
 
 def test_many_outputs_and_classes_keep_lines_short():
     X = np.arange(2000).reshape(-1, 1)
-    assert (
-        max(map(len, node_lines(DecisionTreeClassifier(max_depth=3).fit(X, X[:, 0] // 2)))) < 80
-    )
+    assert max(map(len, node_lines(DecisionTreeClassifier(max_depth=3).fit(X, X[:, 0] // 2)))) < 80
     wide = DecisionTreeRegressor().fit([[0], [1]], [np.arange(50), np.arange(50) + 2])
     assert wide.export_text().startswith("all rows -> [1, 2, 3, 4, ... 46 more]; 2 rows")
     two = DecisionTreeClassifier().fit([[0], [1], [2]], [["a", "x"], ["a", "y"], ["b", "z"]])

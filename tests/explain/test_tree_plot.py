@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from gpu_dtree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestRegressor
-from tests.explain.models import tennis
+from tests.explain.models import tennis, with_splits
 from tests.model.trees import from_children, random_children
 
 matplotlib = pytest.importorskip("matplotlib")
@@ -46,7 +46,7 @@ def assert_legible(ax, least_size=9):
 
 
 def chain():
-    return DecisionTreeClassifier().fit(np.arange(1500).reshape(-1, 1), np.arange(1500) % 2)
+    return DecisionTreeClassifier().fit(np.arange(100).reshape(-1, 1), np.arange(100) % 2)
 
 
 def million_nodes():
@@ -86,7 +86,7 @@ def test_the_picture_says_what_the_text_says():
     shown = words(DecisionTreeClassifier().fit(X, ["dry", "wet", "dry"]).plot())
     assert "day <= 2024-03-02 or missing → dry (0% are wet) 2 rows day > 2024-03-02 → wet (100% are" in shown
     assert "Note: unless a branch names them" in shown
-    assert "2,992 nodes below node 6" in words(chain().plot())
+    assert "192 nodes below node 6" in words(chain().plot())
 
 
 def test_a_multiway_split_is_one_card_with_a_band_to_each_category():
@@ -100,6 +100,15 @@ def test_a_multiway_split_is_one_card_with_a_band_to_each_category():
         ["Outlook = Overcast", "Outlook = Rain", "Outlook = Sunny"],
         ["Wind = Strong", "Wind = Weak", "Humidity = High", "Humidity = Normal"],
     ]
+
+
+def test_a_split_with_too_many_branches_shows_the_largest(monkeypatch):
+    monkeypatch.setattr("gpu_dtree.explain.tree_plot._MAX_ENDS", 2)
+    X, y = pd.DataFrame({"c": list("abbcddd")}), pd.Series([0, 1, 1, 0, 1, 0, 1])
+    splits = {0: ("c", ["a", "b"], False), 1: ("c", ["a"], True), 2: ("c", ["c"], True)}
+    shown = words(with_splits(X, y, splits).plot())
+    assert [name for name in "abcd" if f"c = {name}" in shown] == ["b", "d"]
+    assert "2 smaller branches are not shown" in shown
 
 
 def test_users_text_stays_text():
