@@ -13,6 +13,7 @@ import numpy as np
 from narwhals import dependencies as libraries
 
 from gpu_dtree.data.distinct import factorize
+from gpu_dtree.data.schema import ColumnKind
 from gpu_dtree.data.vectors import Vector, from_categories
 
 
@@ -34,11 +35,11 @@ def read_pandas(series: Any, used_only: bool) -> Vector:
     )
 
 
-def read_polars(series: Any, used_only: bool) -> Vector:
+def read_polars(series: Any) -> Vector:
     """Only an Enum has an order that its user chose."""
     polars, dtype = libraries.get_polars(), series.dtype
     ordered = dtype == polars.Enum
-    if used_only or not ordered:
+    if not ordered:
         series = series.cast(polars.String)
         series = series.cast(polars.Enum(series.drop_nulls().unique(maintain_order=True)))
     codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
@@ -71,7 +72,7 @@ def read_arrow(column: Any, subject: str, used_only: bool) -> Vector:
     codes = [
         np.array([*map(code_of.get, part.categories or ()), -1], np.int32)[part.values] for part in parts
     ]
-    kind = "ordinal" if column.type.ordered else "nominal"
+    kind: ColumnKind = "ordinal" if column.type.ordered else "nominal"
     return Vector(kind, np.concatenate([np.empty(0, np.int32), *codes]), categories, declared=declared)
 
 

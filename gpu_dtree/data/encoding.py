@@ -118,7 +118,7 @@ def _category_codes(vector: Vector, column: Column, unseen_as_missing: bool, wid
     codes = np.fromiter(map(index.find, categories), np.float64, len(categories))
     if (codes < 0).any():
         n_rows = vector.counts()
-        used, unknown = np.flatnonzero(n_rows), np.flatnonzero(n_rows * (codes < 0))
+        used, unknown = np.flatnonzero(n_rows).tolist(), np.flatnonzero(n_rows * (codes < 0)).tolist()
         if not column.n_withheld and not any(index.could_hold(categories[each]) for each in used):
             return None
         if (codes[unknown] == AMBIGUOUS).any():

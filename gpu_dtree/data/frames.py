@@ -51,6 +51,8 @@ def frame_series(frame: Any) -> list[Any]:
         return list(frame.columns)
     if libraries.is_pandas_like_dataframe(frame):
         return [series for _, series in frame.items()]
+    if libraries.is_polars_dataframe(frame):
+        return frame.get_columns()
     return [series.to_native() for series in nw.from_native(frame, eager_only=True).iter_columns()]
 
 
@@ -71,6 +73,10 @@ def read_series(native: Any, subject: str, used_only: bool = False) -> Vector:
             return read_vector(native.dt.start_time.to_numpy(), subject)
         if isinstance(native.dtype, pandas.ArrowDtype):
             native = libraries.get_pyarrow().array(native)
+    if used_only and libraries.is_polars_series(native):
+        # Even asking an Enum for its type copies all its categories.
+        polars = libraries.get_polars()
+        native = native.to_frame().with_columns(polars.col(polars.Enum).cast(polars.String)).to_series()
     if _is_arrow(native, "Array"):
         native = libraries.get_pyarrow().chunked_array([native])
     series = nw.from_native(native, series_only=True)
@@ -78,7 +84,7 @@ def read_series(native: Any, subject: str, used_only: bool = False) -> Vector:
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         if series.implementation.is_pyarrow():
             return read_arrow(native, subject, used_only)
-        return (read_polars if series.implementation.is_polars() else read_pandas)(native, used_only)
+        return read_polars(native) if series.implementation.is_polars() else read_pandas(native, used_only)
     if dtype == nw.Unknown and series.null_count() == len(series):
         return Vector("nominal", np.full(len(series), -1, np.int8), [])
     if dtype.is_nested():

@@ -22,6 +22,7 @@ import numpy as np
 Category: TypeAlias = str | int | float | bool
 
 NUMBER_TYPES = (Real, Decimal, np.bool_)
+TEXT_TYPES = (str, bytes)
 UNSEEN, AMBIGUOUS = -1, -2
 
 _ZERO_PADDED = re.compile(r"\s*[+-]?0\d")
@@ -51,14 +52,17 @@ def plain_category(value: Any) -> Category:
     return int(number) if abs(number) != math.inf and number == int(number) else float(number)
 
 
-def spelt_number(text: str | bytes) -> int | float | None:
-    """The number that `text` spells, if any. A whole number keeps every digit."""
+def as_number(value: Any) -> Any:
+    """The number that `value` is or spells, or None. A whole number keeps every digit."""
+    if not isinstance(value, TEXT_TYPES):
+        return value if isinstance(value, NUMBER_TYPES) else None
     try:
-        number = float(text)
+        number = float(value)
     except ValueError:
         return None
-    with suppress(ValueError):
-        return int(text) if number.is_integer() else number
+    if number.is_integer():
+        with suppress(ValueError):
+            return int(value)
     return number
 
 
@@ -100,7 +104,7 @@ class CategoryIndex:
         return _sort(_meaning(category)) in self._sorts
 
     def _is_plain_text(self, value: Any) -> bool:
-        return isinstance(value, str | bytes) and not isinstance(value, Label) and not self._are_labels
+        return isinstance(value, TEXT_TYPES) and not isinstance(value, Label) and not self._are_labels
 
     @cached_property
     def _categories(self) -> list[Category]:
@@ -132,7 +136,7 @@ def _meaning(category: Category) -> Hashable:
     """Something that is equal for equal values, however they are written. A tuple starts with its sort."""
     if not isinstance(category, str):
         return category
-    if (number := spelt_number(category)) is not None and number == number:
+    if (number := as_number(category)) is not None and number == number:
         return plain_category(number)
     if interval := _INTERVAL.fullmatch(category):
         opening, *edges, closing = interval.groups()

@@ -4,8 +4,8 @@ import math
 from itertools import islice
 from typing import Any, NoReturn
 
-from gpu_dtree.data.matching import NUMBER_TYPES, is_zero_padded, plain_category, spelt_number
-from gpu_dtree.data.vectors import TEXT_TYPES, Vector
+from gpu_dtree.data.matching import NUMBER_TYPES, TEXT_TYPES, as_number, is_zero_padded, plain_category
+from gpu_dtree.data.vectors import Vector
 
 MOST_STRAY_WORDS = 3
 MOST_NUMBERED_CATEGORIES = 20
@@ -25,7 +25,7 @@ def read_spelt_numbers(vector: Vector, subject: str, in_frame: bool, at_fit: boo
     parsed = vector.parsed()
     if parsed is None:
         if not in_frame and any(map(_is_finite_number, categories)):
-            _refuse_word(next(each for each in categories if _number(each) is None), subject)
+            _refuse_word(next(each for each in categories if as_number(each) is None), subject)
         return vector
     return vector if at_fit and _are_codes(vector, subject) else parsed
 
@@ -33,29 +33,31 @@ def read_spelt_numbers(vector: Vector, subject: str, in_frame: bool, at_fit: boo
 def refuse_stray_words(vector: Vector, subject: str) -> None:
     """Refuse a column of numbers that a few words, such as "n/a", have turned into text."""
     categories = vector.categories or ()
-    words = list(islice((each for each in categories if _number(each) is None), MOST_STRAY_WORDS + 1))
+    words = list(islice((each for each in categories if as_number(each) is None), MOST_STRAY_WORDS + 1))
     if not words:
         return
     n_numbers = len(categories) - len(words)
     if any(issubclass(each, NUMBER_TYPES) for each in set(map(type, categories))):
-        n_numbers = sum(_number(each) is not None for each in categories)
+        n_numbers = sum(as_number(each) is not None for each in categories)
         too_many = n_numbers > 2  # two numbers have no order to lose, as in [1, 2, "A"]
     elif len(words) > min(MOST_STRAY_WORDS, n_numbers - 1) or any(map(is_zero_padded, categories)):
         return
     else:
         too_many = n_numbers > MOST_NUMBERED_CATEGORIES
-    if too_many or any(_is_finite_number(each) and _number(each) % 1 for each in categories):
+    if too_many or any(_is_finite_number(each) and as_number(each) % 1 for each in categories):
         _refuse_word(words[0], subject)
 
 
 def _are_codes(vector: Vector, subject: str) -> bool:
     """Whether reading the text as numbers would merge codes such as "02134" and "2134"."""
+    if len(set(map(as_number, vector.categories or ()))) == len(vector.categories or ()):
+        return False
     texts = [
         str(plain_category(each)).strip() for each in vector.categories or () if isinstance(each, TEXT_TYPES)
     ]
     spelling: dict[float | None, str] = {}
     for text in texts:
-        if (other := spelling.setdefault(spelt_number(text), text)) == text:
+        if (other := spelling.setdefault(as_number(text), text)) == text:
             continue
         if any(map(is_zero_padded, texts)) and len(texts) == len(vector.categories or ()):
             return True
@@ -66,15 +68,9 @@ def _are_codes(vector: Vector, subject: str) -> bool:
     return False
 
 
-def _number(category: Any) -> Any:
-    if isinstance(category, TEXT_TYPES):
-        return spelt_number(category)
-    return category if isinstance(category, NUMBER_TYPES) else None
-
-
 def _is_finite_number(category: Any) -> bool:
     """Not "Nan" or "Infinity", which may be names."""
-    number = _number(category)
+    number = as_number(category)
     return number is not None and abs(number) < math.inf
 
 

@@ -4,7 +4,6 @@ import datetime as dt
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from fractions import Fraction
 from numbers import Integral
 from typing import Any
@@ -13,11 +12,10 @@ import numpy as np
 
 from gpu_dtree.arrays import Array, namespace_of, on_device, to_host
 from gpu_dtree.data.distinct import factorize, factorize_objects
-from gpu_dtree.data.matching import NUMBER_TYPES, Label, spelt_number
+from gpu_dtree.data.matching import NUMBER_TYPES, TEXT_TYPES, Label, as_number
 from gpu_dtree.data.precision import FLOAT64_WHOLE, as_float64
 from gpu_dtree.data.schema import ColumnKind
 
-TEXT_TYPES = (str, bytes)
 _KINDS: dict[str, ColumnKind] = {
     "b": "boolean",
     "i": "numeric",
@@ -91,10 +89,10 @@ class Vector:
         """Categories that are numbers, or text that spells numbers, as a numeric column; else None."""
         numbers = []
         for category in self.categories or ():
-            numbers.append(spelt_number(category) if isinstance(category, TEXT_TYPES) else category)
-            if not isinstance(numbers[-1], NUMBER_TYPES):
+            numbers.append(as_number(category))
+            if numbers[-1] is None:
                 return None
-        table = _read_objects(np.array([*numbers, 0, None], object), "a column")  # -1 finds the None
+        table = _read_objects(np.array([*(numbers or [0]), None], object), "a column")  # -1 finds the None
         codes = to_host(self.values) if table.values.dtype == object else self.values
         values, masked = (namespace_of(codes).asarray(each)[codes] for each in (table.values, table.masked))
         return Vector("numeric", values, masked=masked)
@@ -148,7 +146,7 @@ def _read_objects(values: np.ndarray, subject: str) -> Vector:
     all_types, blank_types = set(map(type, objects)), _blank_types()
     types = all_types - blank_types
     if types and all(issubclass(each, NUMBER_TYPES) and each is not np.timedelta64 for each in types):
-        if len(all_types) == 1 and not issubclass(*types, Decimal):
+        if all_types <= {float, int, bool} and len(all_types) == 1:
             return _read_numbers(values, types, subject)
         blank = np.fromiter(map(blank_types.__contains__, map(type, objects)), bool, len(objects))
         filled = np.where(blank, 0, values)
@@ -172,28 +170,23 @@ def _read_numbers(values: np.ndarray, types: set[type], subject: str) -> Vector:
         floats = values.astype(np.float64)
     except OverflowError:
         raise ValueError(f"A number in {subject} is too large for float64. Rescale it.") from None
-    largest = np.abs(floats[floats == floats]).max(initial=0)
-    if all(issubclass(each, float | np.float32 | np.float16) for each in types) or largest == np.inf:
+    if types <= {float, np.float64, np.float32, np.float16} or np.isinf(floats).any():
         return Vector("numeric", floats)
-    if not all(issubclass(each, Integral) for each in types):
-        if len(set(values.tolist())) == len(np.unique(floats, equal_nan=False)) and largest < FLOAT64_WHOLE:
-            return Vector("numeric", floats)
-        # float64 may merge these, so they stay exact until the column has its offset.
-        exact = [
-            Fraction(*each.as_integer_ratio()) if not isinstance(each, Integral) else int(each)
-            for each in values
-        ]
-        if any(each.denominator > 1 for each in exact):
-            return Vector("numeric", np.array(exact, object))
-    if largest < 2.0**63 - 1024:
-        return Vector("numeric", values.astype(np.int64))
-    whole = list(map(int, values))
-    fitting = (
-        each
-        for each in (np.int64, np.uint64)
-        if np.iinfo(each).min <= min(whole) <= max(whole) <= np.iinfo(each).max
-    )
-    return Vector("numeric", np.array(whole, next(fitting, object)))
+    is_huge = np.abs(floats).max() >= FLOAT64_WHOLE
+    if all(issubclass(each, Integral) for each in types):
+        return Vector("numeric", _exact_numbers(values) if is_huge else floats.astype(np.int64))
+    may_merge = is_huge or len(set(values.tolist())) > len(np.unique(floats))
+    return Vector("numeric", _exact_numbers(values) if may_merge else floats)
+
+
+def _exact_numbers(values: np.ndarray) -> np.ndarray:
+    """64-bit integers where those will do, or else Python's integers and fractions."""
+    exact = [int(each) if each == int(each) else Fraction(*each.as_integer_ratio()) for each in values]
+    if Fraction not in map(type, exact):
+        for limits in np.iinfo(np.int64), np.iinfo(np.uint64):
+            if limits.min <= min(exact) and max(exact) <= limits.max:
+                return np.array(exact, limits.dtype)
+    return np.array(exact, object)
 
 
 def _read_times(vector: Vector, subject: str) -> Vector | None:
@@ -209,6 +202,14 @@ def _read_times(vector: Vector, subject: str) -> Vector | None:
             "time zone. Convert the column to one type."
         )
     table = np.array(times)
+    microseconds = f"{table.dtype.kind}8[us]"
+    if (
+        len({time.dtype for time in times if time is not None}) > 1
+        and (table.astype(microseconds) != np.array(times, microseconds)).any()
+    ):
+        raise ValueError(
+            f"Found nanoseconds beside times too far off for them in {subject}. Round them away."
+        )
     table = np.append(table, np.array(["NaT"], table.dtype))
     zone = None if zones[0] is None else "UTC"
     return Vector(_KINDS[table.dtype.kind], table[vector.values], time_zone=zone)
@@ -220,7 +221,9 @@ def _numpy_time(value: Any) -> np.datetime64 | np.timedelta64 | None:
     if not isinstance(value, dt.date | dt.time | dt.timedelta):
         return None
     if hasattr(value, "to_numpy"):  # pandas' subclasses, which may carry nanoseconds
-        return value.to_numpy()
+        time = value.to_numpy()
+        coarser = time.astype(f"{time.dtype.kind}8[us]")
+        return coarser if coarser == time else time
     if isinstance(value, dt.time):
         value = dt.datetime.combine(dt.date.min, value, None) - dt.datetime.min
     if isinstance(value, dt.timedelta):

@@ -34,3 +34,16 @@ def test_values_that_first_appear_late_are_found(dtype, n_rows, place, monkeypat
 def test_subnormal_float32_values_are_widened_exactly(value, place):
     values = np.float32([value, 1.5])
     assert_array_equal(to_host(as_float64(place(values))), values.astype(float), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "f4"])
+def test_a_gpu_needs_two_kinds_of_kernel_two_waits_and_only_its_first_rows(
+    simulator, cuda, dtype, monkeypatch
+):
+    monkeypatch.setattr(distinct, "_FIRST_ROWS", 50)
+    values = cuda.asarray((np.arange(1000) % 7 * 3).astype(dtype))
+    simulator.reset_counters()
+    assert distinct.factorize(values).distinct.tolist() == list(range(0, 21, 3))
+    assert simulator.calls("cupy ") == {"cupy_searchsorted_kernel": 1, "cupy_take": 1}
+    assert simulator.waits <= 2
+    assert simulator.bytes_to_host <= 50 * 8 + 4

@@ -64,8 +64,6 @@ def test_a_device_tensor_becomes_cupy_without_a_copy(cuda, wrap):
 
 def test_a_device_tensor_without_cupy_says_what_is_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    for name in ("transfer", "probe"):
-        monkeypatch.delitem(sys.modules, f"gpu_dtree.backends.cuda.{name}", raising=False)
     monkeypatch.setattr("gpu_dtree.device.driver.driver_version", lambda: (12, 6))
     with pytest.raises(RuntimeError, match=r"on a GPU.*needs CuPy.*cuda12"):
         adopt(type("Tensor", (), {"__dlpack_device__": lambda self: (2, 0)})())

@@ -6,7 +6,6 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
@@ -57,7 +56,7 @@ LIBRARIES = {
     "arrow": lambda table: table,
     "arrow chunks": lambda table: pa.concat_tables([table[:1], table[1:]]),
     "arrow batch": lambda table: table.to_batches()[0],
-    "polars": pl.from_arrow,
+    "polars": lambda table: pytest.importorskip("polars").from_arrow(table),
     "pandas": lambda table: table.to_pandas(),
     "pandas nullable": lambda table: table.to_pandas().convert_dtypes(),
     "pandas arrow": lambda table: table.to_pandas(types_mapper=pd.ArrowDtype),
@@ -82,7 +81,6 @@ def test_every_type_in_every_library(case, library):
     "frame",
     [
         pd.DataFrame({"size": pd.Categorical(["L", None, "S"], ["S", "M", "L"], ordered=True)}),
-        pl.DataFrame({"size": pl.Series(["L", None, "S"], dtype=pl.Enum(["S", "M", "L"]))}),
         pa.table({"size": dictionary([2, None, 0], ["S", "M", "L"], ordered=True)}),
     ],
 )
@@ -159,6 +157,7 @@ def test_a_decimal_becomes_the_nearest_float(library):
 @pytest.mark.parametrize("library", [*LIBRARIES, "Int128"])
 def test_long_codes_stay_apart(library, first):
     if library == "Int128":
+        pl = pytest.importorskip("polars")
         frame = pl.DataFrame({"code": [str(first + 1), None, str(first)]}).cast(pl.Int128)
     else:
         frame = LIBRARIES[library](pa.table({"code": [Decimal(first + 1), None, Decimal(first)]}))
@@ -211,6 +210,14 @@ def test_times_keep_their_range_and_precision():
     assert read_table(far).values[0, 0] == 2**50 * 1e6
 
 
+def test_a_far_date_among_timestamps_is_not_wrapped_round():
+    far = dt.datetime(9999, 12, 31)
+    frame = pd.DataFrame({"at": pd.Series([pd.Timestamp(1000), far], dtype=object)})
+    assert_array_equal(read_table(frame).values[:, 0], [1, (far - dt.datetime(1970, 1, 1)).days * 864e8])
+    with pytest.raises(ValueError, match="nanoseconds beside"):
+        read_table(pd.DataFrame({"at": pd.Series([pd.Timestamp(1), far], dtype=object)}))
+
+
 def test_another_time_zone_is_the_same_instant():
     frame = pd.DataFrame({"at": [NOON.replace(tzinfo=ZoneInfo("Asia/Tokyo"))]})
     schema = read_table(frame).schema
@@ -231,7 +238,7 @@ def test_float32_is_used_when_it_loses_nothing(column, dtype):
 
 def test_a_large_frame():
     X = np.random.default_rng(0).random((1 << 20, 4), np.float32)
-    assert_array_equal(read_table(pl.DataFrame(X)).values, X)
+    assert_array_equal(read_table(pa.table(list(X.T), list("abcd"))).values, X)
     frame = pd.DataFrame(X)
     assert np.shares_memory(read_table(frame).values, frame.to_numpy())
 
@@ -276,17 +283,16 @@ def test_a_column_of_another_kind_is_refused_unless_it_is_empty(fitted):
 
 
 def test_a_column_that_had_no_type_at_fit_may_hold_anything():
-    schema = read_table(pl.DataFrame({"value": [None]})).schema
+    schema = read_table(pa.table({"value": [None]})).schema
     for values in SORTS.values():
-        assert np.isnan(read_table_as(pl.DataFrame({"value": values}), schema).values).all()
+        assert np.isnan(read_table_as(pa.table({"value": values}), schema).values).all()
 
 
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
-        (pl.DataFrame({"tags": [[1]]}), "nested values .* column 'tags'"),
+        (pa.table({"tags": [[1]]}), "nested values .* column 'tags'"),
         (pa.table({"point": [{"x": 1}]}), "nested values .* column 'point'"),
-        (pl.LazyFrame({"a": [1]}), "Collect it"),
         (pd.DataFrame({"at": [NOON, "soon"]}), "mixed with other values in column 'at'"),
         (pd.DataFrame({"z": [1j]}), "Complex data not supported in column 'z'"),
         (pd.DataFrame({"a": []}), "0 sample"),

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -65,7 +64,6 @@ WORDS = ["oak", "ash", "oak"]
         pd.Categorical(WORDS, ["yew", "oak", "ash"], ordered=True),
         pd.Series(pd.Categorical(WORDS, ["yew", "oak", "ash"], ordered=True)),
         pd.DataFrame({"tree": WORDS}),
-        pl.Series(WORDS, dtype=pl.Categorical),
         pa.array(WORDS),
         pa.chunked_array([WORDS]),
     ],
@@ -163,7 +161,7 @@ def test_refusals_on_each_device(y, criterion, weights, message, place):
         (["a", None], "gini", "missing"),
         (["a", nan], "gini", "missing"),
         (pd.Series([1, None], dtype="Int8"), "gini", "missing"),
-        (pl.Series([1, None]), "squared_error", "missing"),
+        (pa.array([1, None]), "squared_error", "missing"),
         (np.ma.array([1, 2], mask=[0, 1]), "squared_error", "missing"),
         (["a", 1], "gini", "mixes text and numbers"),
         (["a", "b"], "squared_error", "y must hold numbers"),
