@@ -13,6 +13,7 @@ import numpy as np
 from narwhals import dependencies as libraries
 
 from gpu_dtree.data.distinct import factorize
+from gpu_dtree.data.matching import Label
 from gpu_dtree.data.schema import ColumnKind
 from gpu_dtree.data.vectors import Vector, from_categories
 
@@ -77,9 +78,10 @@ def read_arrow(column: Any, subject: str, used_only: bool) -> Vector:
 
 
 def _listed(dictionary: Any) -> list[Any]:
-    """Intervals and periods that pandas wrote are extension types, which only it turns back into values."""
-    from_pandas = getattr(dictionary.type, "extension_name", "").startswith("pandas.")
-    return dictionary.to_pandas().tolist() if from_pandas else dictionary.to_pylist()
+    """Values that can be hashed. Only pandas can rebuild the intervals that it wrote."""
+    if getattr(dictionary.type, "extension_name", None) == "pandas.interval":
+        return dictionary.to_pandas().tolist()
+    return [Label(each) if isinstance(each, dict | list) else each for each in dictionary.to_pylist()]
 
 
 def _common_order(orders: list[list[Any]], subject: str) -> list[Any]:

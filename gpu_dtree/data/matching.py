@@ -27,6 +27,8 @@ UNSEEN, AMBIGUOUS = -1, -2
 
 _ZERO_PADDED = re.compile(r"\s*[+-]?0\d")
 _INTERVAL = re.compile(r"([(\[])([^,]+), ?([^,]+)([)\]])")
+_EDGES_ONLY = re.compile(r"()\{'left': ([^,]+), 'right': ([^,]+)\}()")
+"""How version 1 model files hold an interval that came from Arrow: with no brackets."""
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\d(?:.[\d:]+(?:\.\d{6}(\d+))?)?")
 _DURATION = re.compile(r"(?:(-?\d{1,12}) days?,? \+?)?(\d\d?):(\d\d):(\d\d(?:\.\d{1,18})?)")
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
@@ -87,10 +89,12 @@ class CategoryIndex:
         is_text = self._is_plain_text(value)
         if is_text and (self._are_text == {True} or is_zero_padded(category)):
             return UNSEEN
-        meaning = _meaning(category)
+        meaning: Any = _meaning(category)
         keys = [meaning]
         if isinstance(meaning, float) and not (rounded := _to_float32(meaning)).is_integer():
             keys.append(("float32", rounded) if rounded == meaning else rounded)
+        elif _sort(meaning) == "interval":
+            keys.append((*meaning[:-1], ""))
         code = next((self._by_meaning[key] for key in keys if key in self._by_meaning), UNSEEN)
         if is_text and code >= 0 and isinstance(self._categories[code], str):
             return UNSEEN
@@ -138,10 +142,10 @@ def _meaning(category: Category) -> Hashable:
         return category
     if (number := as_number(category)) is not None and number == number:
         return plain_category(number)
-    if interval := _INTERVAL.fullmatch(category):
+    if interval := _INTERVAL.fullmatch(category) or _EDGES_ONLY.fullmatch(category):
         opening, *edges, closing = interval.groups()
         rounded = (_to_float32(each) if isinstance(each, float) else each for each in map(_meaning, edges))
-        return "interval", opening, *rounded, closing
+        return "interval", *rounded, opening + closing
     if duration := _DURATION.fullmatch(category):
         days, hours, minutes, seconds = (Fraction(part or 0) for part in duration.groups())
         return "duration", ((days * 24 + hours) * 60 + minutes) * 60 + seconds

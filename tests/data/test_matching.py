@@ -88,6 +88,10 @@ def test_float32_matches_on_each_device(place):
 
 
 def test_the_labels_of_version_1_files_match():
+    bands = Column("c", "ordinal", ("{'left': 0, 'right': 10}", "{'left': 10, 'right': 20}"), None, True)
+    frame = pd.DataFrame({"c": pd.cut([14, 3], EDGES)})
+    for X in frame, pa.table(frame):
+        assert read_table_as(X, (bands,)).values.tolist() == [[1], [0]]
     instants = Column("c", "nominal", ("2020-01-01 09:00:00+09:00", "2020-06-01 21:30:00+09:00"), None, True)
     assert read_table_as(pd.DataFrame({"c": categorical(ZONED[:2])}), (instants,)).values.tolist() == [
         [0],
