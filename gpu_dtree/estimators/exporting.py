@@ -1,10 +1,8 @@
 """The methods that hand a fitted model to other tools."""
 
+from collections.abc import Callable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
-
-from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
 
 from gpu_dtree.export.fitted import Fitted
 from gpu_dtree.export.to_sklearn import to_sklearn
@@ -15,6 +13,8 @@ if TYPE_CHECKING:
 
 class ExportMixin:
     """Each export gives the model's own answers, or raises a ValueError that names the column."""
+
+    _snapshot: Callable[[], Any]
 
     def to_sql(
         self,
@@ -35,7 +35,7 @@ class ExportMixin:
         _require("sqlglot", extra="sql")
         from gpu_dtree.export.to_sql import to_sql
 
-        return to_sql(_fitted(self), dialect, output, probability_of, duration_unit)
+        return to_sql(_fitted(self._snapshot()), dialect, output, probability_of, duration_unit)
 
     def to_onnx(self, *, missing_text: str = "") -> "onnx.ModelProto":
         """The model in ONNX, with the prediction as its first output. Needs the extra `onnx`.
@@ -49,26 +49,27 @@ class ExportMixin:
         _require("onnx", extra="onnx")
         from gpu_dtree.export.to_onnx import to_onnx
 
-        model = _fitted(self)
-        had_labels = any(column.name != f"x{index}" for index, column in enumerate(model.schema))
-        return to_onnx(model, had_labels or hasattr(self, "feature_names_in_"), missing_text)
+        model = self._snapshot()
+        had_labels = any(column.name != f"x{index}" for index, column in enumerate(model.schema_))
+        return to_onnx(_fitted(model), had_labels or hasattr(model, "feature_names_in_"), missing_text)
 
     def to_sklearn(self) -> Any:
         """The scikit-learn estimator that predicts the same, in a Pipeline if it needs more than numbers.
 
         For SHAP values no export is needed: see `shap_values`.
         """
-        return to_sklearn(self, _fitted(self))
+        model = self._snapshot()
+        return to_sklearn(model, _fitted(model))
 
 
-def _fitted(estimator: Any) -> Fitted:
-    check_is_fitted(estimator)
-    classes = estimator._classes() if is_classifier(estimator) else []
+def _fitted(model: Any) -> Fitted:
+    classes = model._classes()
     if len(classes) > 1:
-        classes = [labels.astype(estimator._label_dtype()) for labels in classes]
-    return Fitted(estimator._trees(), estimator.schema_, classes)
+        classes = [labels.astype(model._label_dtype()) for labels in classes]
+    return Fitted(model._trees(), model.schema_, classes)
 
 
 def _require(module: str, extra: str) -> None:
     if find_spec(module) is None:
-        raise ImportError(f"This export needs {module}. Install it with: pip install 'gpu_dtree[{extra}]'")
+        message = f'This export needs {module}. In the gpu_dtree checkout, run: pip install ".[{extra}]"'
+        raise ModuleNotFoundError(message, name=module)

@@ -79,13 +79,15 @@ class _ColumnWriter:
 
 def _operand(column: Column, database: Database) -> tuple[str, bool]:
     """What to compare, whichever fitting type the table gives the column, and whether it can be NaN."""
-    name = database.identifier(column.name)
     if holds_text(column):
-        return f"CAST({name} AS TEXT) COLLATE {database.exact_collation}", False
+        return f"CAST({database.identifier(column.name)} AS TEXT) COLLATE {database.exact_collation}", False
+    name = database.number(column.name)
     if column.kind == "boolean" or set(map(type, column.levels)) == {bool}:
         return f"CAST({name} AS INTEGER)", False
-    if column.kind in ("datetime", "duration") or has_wide_integers(column):
+    if column.kind in ("datetime", "duration"):
         return name, False
+    if has_wide_integers(column):
+        return database.identifier(column.name), False
     if column.offset:
         name += f" - CAST({database.literal(column.offset)} AS {database.wide_integer})"
     return database.as_double(name), True

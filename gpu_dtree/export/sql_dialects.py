@@ -61,6 +61,10 @@ class Database(ABC):
         """A literal that is read back as this very float64."""
         return repr(value)
 
+    def number(self, name: str) -> str:
+        """A column of numbers."""
+        return self.identifier(name)
+
     def as_double(self, expression: str) -> str:
         return f"CAST({expression} AS {self.double})"
 
@@ -89,6 +93,10 @@ class SQLite(Database):
         super().identifier(name)
         return exp.to_identifier(name, quoted=True).sql("mysql")
 
+    def number(self, name: str) -> str:
+        """SQLite imports a CSV file's gaps as empty text, which a cast would make zero."""
+        return f"NULLIF({self.identifier(name)}, '')"
+
     def real(self, value: float) -> str:
         """SQLite's parser can round a decimal wrongly if it is tiny, or about midway between two floats."""
         if 0 < abs(value) < 1e-200:
@@ -113,7 +121,7 @@ class SQLite(Database):
             hint = "Store it as whole numbers, and give their unit as duration_unit, such as 'us'"
             raise Inexpressible("it has no type for durations", hint)
         tick = int(np.timedelta64(1, self.duration_unit) // np.timedelta64(1, "ns"))  # type: ignore[call-overload]
-        return f"CAST({self.identifier(column.name)} AS INTEGER) {operator} {nanoseconds // tick}"
+        return f"CAST({self.number(column.name)} AS INTEGER) {operator} {nanoseconds // tick}"
 
 
 class DuckDB(Database):

@@ -6,7 +6,7 @@ between classes the other way, and it would need a copy of each tree for each cl
 """
 
 from collections import Counter
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -30,6 +30,8 @@ MISSING_INTEGER = -(2**63)
 """Marks a missing value in an int64 input. It is also NumPy's NaT."""
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
 _IR_VERSION = 10
+_Output: TypeAlias = tuple[str, int, tuple[int, ...]]
+"""A node's output, its type and the shape of a row."""
 
 
 def to_onnx(model: Fitted, by_column: bool, missing_text: str) -> onnx.ModelProto:
@@ -179,8 +181,8 @@ def _mean_value(graph: _Graph, model: Fitted, leaves: str) -> str:
     return graph.add("Div", total, np.array(float(len(model.trees))))
 
 
-def _answers(graph: _Graph, model: Fitted, means: str) -> dict[str, tuple[str, int, tuple[int, ...]]]:
-    """The outputs by name, each with its type and the shape of a row. They are shaped as `predict`'s."""
+def _answers(graph: _Graph, model: Fitted, means: str) -> dict[str, _Output]:
+    """The outputs by name, shaped as `predict` and `predict_proba` shape them."""
     n_outputs = model.trees[0].n_outputs
     shape = (n_outputs,) if n_outputs > 1 else ()
 
@@ -193,7 +195,7 @@ def _answers(graph: _Graph, model: Fitted, means: str) -> dict[str, tuple[str, i
     labels = _label_array([label for output in range(n_outputs) for label in model.labels(output)])
     best = graph.add("Add", graph.add("ArgMax", means, axis=2, keepdims=0), counts.cumsum() - counts)
     kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
-    answers = {"prediction": (shaped(graph.add("Gather", labels, best)), kind, shape)}
+    answers: dict[str, _Output] = {"prediction": (shaped(graph.add("Gather", labels, best)), kind, shape)}
     for output, count in enumerate(counts.tolist()):
         shares = graph.add("Gather", means, np.array(output), axis=1)
         shares = graph.add("Gather", shares, np.arange(count), axis=1)

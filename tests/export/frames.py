@@ -33,7 +33,7 @@ def columns(seed, n_rows=120, unseen=False):
         return rng.choice(np.array([*values, None, *extra * unseen], object), n_rows)
 
     def times(dtype, start, step):
-        ticks = np.array(start, dtype) + rng.integers(-40, 40, n_rows) * step
+        ticks = (np.array(start, dtype).view(np.int64) + rng.integers(-40, 40, n_rows) * step).view(dtype)
         ticks[rng.random(n_rows) < 0.1] = "NaT"
         return pd.Series(ticks)
 

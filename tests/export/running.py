@@ -8,7 +8,7 @@ import pytest
 
 
 def in_sqlite(expression, frame):
-    stored = frame.copy()
+    stored = frame.reset_index(drop=True)
     for name, column in frame.items():
         if column.dtype.kind in "Mm":
             write = (lambda time: time.isoformat()) if column.dtype.kind == "M" else (lambda time: time.value)

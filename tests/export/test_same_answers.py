@@ -144,3 +144,19 @@ def test_a_saved_model_exports_the_same(tool, tmp_path):
     model = fit_noise(DecisionTreeRegressor(), X)
     model.save(tmp_path / "model")
     assert predict_in(tool, load(tmp_path / "model"), X) == model.predict(X).tolist()
+
+
+def test_a_forest_joined_over_other_categories(tool):
+    X = pd.DataFrame({"x": list("abcd")})
+    first = RandomForestRegressor(1, bootstrap=False).fit(X[:3], [0, 2, 4])
+    first.estimators_ += RandomForestRegressor(1, bootstrap=False).fit(X[1:], [10, 20, 40]).estimators_
+    assert predict_in(tool, first, X[1:3]) == [6, 12]
+    assert_same(tool, first, X)
+
+
+@pytest.mark.parametrize("kind", ["big integer", "nanoseconds"])
+def test_values_that_float64_would_merge_stay_apart(tool, kind):
+    X = pd.DataFrame({"x": columns(0)[kind]}).drop_duplicates()
+    model = DecisionTreeRegressor().fit(X, np.arange(len(X)))
+    assert model.schema_[0].offset
+    assert predict_in(tool, model, X) == list(range(len(X)))

@@ -97,6 +97,11 @@ def test_sqlite_counts_durations_in_the_given_unit():
     assert in_sqlite(expression, pd.DataFrame({"odd": [-91, -90, -89]})) == [1, 1, 2]
 
 
+def test_sqlite_takes_the_gaps_of_an_imported_csv_file_for_missing():
+    model = DecisionTreeRegressor().fit(pd.DataFrame({"odd": [0, 1, np.nan]}), [1, 2, 3])
+    assert in_sqlite(model.to_sql("sqlite"), pd.DataFrame({"odd": ["0", "1.0", ""]})) == [1, 2, 3]
+
+
 def test_sqlite_does_not_take_a_lacking_column_for_text():
     with pytest.raises(sqlite3.OperationalError, match="no such column: odd"):
         in_sqlite(stump([0, 1]).to_sql("sqlite"), pd.DataFrame({"other": [0]}))
@@ -163,5 +168,5 @@ def test_bad_arguments():
 
 def test_the_extra_is_named_when_it_is_lacking(monkeypatch):
     monkeypatch.setitem(sys.modules, "sqlglot", None)
-    with pytest.raises(ImportError, match=r"gpu_dtree\[sql\]"):
+    with pytest.raises(ImportError, match=r"pip install.*\[sql\]"):
         stump([0, 1]).to_sql()
