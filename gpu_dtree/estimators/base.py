@@ -75,7 +75,7 @@ class TreeModel(ExplainMixin, ExportMixin, MultiOutputMixin, BaseEstimator, meta
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Unlike a pickle, a copy keeps every category."""
-        return self._from_state(copy.deepcopy(vars(self._replace()), memo))
+        return self._from_state(copy.deepcopy(vars(self) | {"_cache": {}}, memo))
 
     def __getstate__(self) -> dict[str, Any]:
         model = self._shareable() if hasattr(self, "schema_") else self

@@ -42,6 +42,10 @@ class FittedTree(Tree):
             self._refuse_encoded("scikit-learn's exporters", "export_text() or plot()")
         return super().threshold
 
+    @property
+    def capacity(self) -> int:
+        return self.node_count
+
     def apply(self, X: Any) -> np.ndarray:
         """The leaf that each row of the numeric matrix X ends in."""
         self._refuse_encoded("The methods of tree_", "apply(), predict() or decision_path()")

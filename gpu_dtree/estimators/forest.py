@@ -172,7 +172,10 @@ class BaseForest(ForestParameters, MetaEstimatorMixin, TreeModel):
                 "Out of bag estimation only available if bootstrap=True. Set that, or oob_score=False."
             )
         if not self.bootstrap and self.max_samples is not None:
-            raise ValueError("max_samples needs bootstrap=True. Set that, or leave max_samples at None.")
+            raise ValueError(  # in scikit-learn's words, which tools match on
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to `bootstrap=True` or set "
+                "`max_sample=None`. The parameter is max_samples."
+            )
 
     def _earlier_fit(self, X: Any) -> Self | None:
         """The fit whose trees `warm_start` keeps, if any, with a schema that has the categories of X."""
@@ -189,8 +192,6 @@ class BaseForest(ForestParameters, MetaEstimatorMixin, TreeModel):
                 "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4
             )
         earlier = self._snapshot()
-        if not any(column.kind == "nominal" or column.n_withheld for column in earlier.schema_):
-            return earlier
         read_table_as(adopt(X), needed_schema(earlier.schema_, []), by_name=False)  # refuses other columns
         schema = joining.widen_schema(earlier.schema_, X)
         return earlier if schema == earlier.schema_ else earlier._with_schema(schema)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpu_dtree.data.features import read_table
 from gpu_dtree.data.foreign import adopt
-from gpu_dtree.data.schema import Schema
+from gpu_dtree.data.schema import Column, Schema
 from gpu_dtree.data.targets import Classes
 from gpu_dtree.estimators.base import TreeModel
 from gpu_dtree.estimators.fitted_tree import encoded_columns
@@ -50,17 +50,19 @@ def widen_schema(schema: Schema, X: Any) -> Schema:
     nominal = np.array([column.kind == "nominal" for column in schema])
     found = read_table(adopt(X), nominal).schema
     try:
-        return tuple(
-            merge_columns(old, replace(new, name=old.name))
-            if old.kind == "nominal" or old.n_withheld
-            else old
-            for old, new in zip(schema, found, strict=True)
-        )
+        return tuple(map(_widen_column, schema, found))
     except ValueError as error:
         raise ValueError(
             f"X does not suit the trees that warm_start keeps: {error}. "
-            "Give it the type that it had, or set warm_start=False."
+            "Make it like that of the first fit, or set warm_start=False."
         ) from None
+
+
+def _widen_column(old: Column, new: Column) -> Column:
+    needs_offset = new.offset and not old.offset  # which the kept trees' thresholds cannot be given
+    if old.kind == "nominal" or old.n_withheld or needs_offset:
+        return merge_columns(old, replace(new, name=old.name))
+    return old
 
 
 def _check_member(forest: TreeModel, member: Any) -> None:

@@ -173,11 +173,17 @@ def public_estimator(cls: Estimator) -> Estimator:
     }
     made._parameter_constraints = {name: metadata["allowed"] for name, metadata in declared.items()}
     lines = [inspect.cleandoc(made.__doc__ or ""), "", "Parameters", "----------"]
-    for each in sorted(fields(made), key=lambda each: each.kw_only):
+    for each in sorted(fields(made), key=lambda each: bool(each.kw_only)):
         metadata = declared[each.name]
         allowed = [str(rule) for rule in map(make_constraint, metadata["allowed"]) if not rule.hidden]
         lines.append(f"{each.name} : {' or '.join(allowed)}, default={each.default!r}")
-        lines += textwrap.wrap(metadata["description"], 100, initial_indent="    ", subsequent_indent="    ")
+        lines += textwrap.wrap(
+            metadata["description"],
+            100,
+            initial_indent="    ",
+            subsequent_indent="    ",
+            break_on_hyphens=False,
+        )
     made.__doc__ = "\n".join(lines)
     return cls
 

@@ -27,15 +27,15 @@ def check_column(column: Column) -> None:
     require(isinstance(column.time_zone, str | None), "a time zone is not text")
     require(isinstance(column.levels_are_labels, bool), "a column's flag is not a boolean")
     require(type(column.offset) is int, "a column's offset is not a whole number")
-    require(type(column.n_withheld) is int and column.n_withheld >= 0, "a column's count is not one")
+    require(type(column.n_withheld) is int and column.n_withheld >= 0, "a column's n_withheld is not a count")
     levels = column.levels
     require(isinstance(levels, tuple), "a column's categories are not a list")
     require(not levels or column.kind in ("ordinal", "nominal"), f"a {column.kind} column has categories")
     require(
-        all(isinstance(level, str | int | float) for level in levels),
+        all(isinstance(each, str | int | float) for each in levels),
         "a category is neither text nor a number",
     )
-    require(not any(isinstance(level, float) and math.isnan(level) for level in levels), "a category is NaN")
+    require(not any(isinstance(each, float) and math.isnan(each) for each in levels), "a category is NaN")
     require(len(set(levels)) == len(levels), "a column has the same category twice")
 
 

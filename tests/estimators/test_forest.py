@@ -163,7 +163,7 @@ def test_warm_start_on_other_rows_keeps_the_categories_and_gives_up_the_bags():
         ({}, LABELS + 1, "other classes"),
         ({}, np.c_[LABELS, LABELS], "other classes or outputs"),
         ({"bootstrap": False, "oob_score": True}, LABELS, "only available if bootstrap"),
-        ({"bootstrap": False, "max_samples": 5}, LABELS, "max_samples needs bootstrap"),
+        ({"bootstrap": False, "max_samples": 5}, LABELS, "cannot be set if `bootstrap=False`"),
         ({"n_jobs": 0}, LABELS, "n_jobs"),
     ],
 )

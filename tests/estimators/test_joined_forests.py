@@ -97,6 +97,11 @@ def test_a_warm_start_learns_new_categories(device):
     assert_allclose(model.predict_proba(later)[:, 1], (before[:, 1] + (y == "dog")) / 2)
 
 
+def test_a_warm_start_on_values_that_would_merge_is_refused():
+    with pytest.raises(ValueError, match="'x' has the offset"):
+        forest(warm_start=True).set_params(n_estimators=3).fit(X.assign(x=X["x"] + 2**60), y)
+
+
 @pytest.mark.parametrize("table", [X, ORDERED], ids=["nominal", "ordinal"])
 def test_a_warm_start_after_a_load_has_the_categories_that_were_not_saved(table, tmp_path):
     target = (X["x"] > 19) * 10 + (y == "dog")

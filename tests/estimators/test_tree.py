@@ -82,13 +82,13 @@ def test_a_class_with_no_weight_is_listed_but_never_predicted():
 
 
 def test_seeds():
-    def cuts(random_state):
+    def splits(random_state):
         tree = DecisionTreeRegressor(max_features=1, random_state=random_state)
         return tree.fit(X, y).tree_.feature.tolist()
 
-    assert cuts(0) == cuts(np.int64(0)) != cuts(2**32 - 1)
-    assert cuts(np.random.RandomState(1)) == cuts(np.random.RandomState(1))
-    assert cuts(None) != cuts(None)
+    assert splits(0) == splits(np.int64(0)) != splits(2**32 - 1)
+    assert splits(np.random.RandomState(1)) == splits(np.random.RandomState(1))
+    assert splits(None) != splits(None)
 
 
 def test_several_outputs_of_different_types():

@@ -31,6 +31,7 @@ def test_a_deep_chain():
 @pytest.mark.parametrize(
     ("interface", "kind"), [("spmatrix", sparse.csr_matrix), ("sparray", sparse.csr_array)]
 )
+@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="needs a later scikit-learn")
 def test_the_sparse_class_follows_scikit_learns_setting(interface, kind):
     with sklearn.config_context(sparse_interface=interface):
         assert type(decision_path(chain(2), np.array([1]))) is kind
