@@ -84,8 +84,7 @@ def _clock(contender: Contender, run: Run, announce: Callable[[str], None]) -> t
 def _refusal(error: Exception) -> Outcome:
     if isinstance(error, Skip):
         return Outcome("skipped", note=str(error))
-    for each in error, error.__cause__:
-        if isinstance(each, ModuleNotFoundError) and each.name and not each.name.startswith("gpu_dtree"):
-            return Outcome("skipped", note=f"{each.name} is not installed")
+    if isinstance(error, ModuleNotFoundError) and error.name and not error.name.startswith("gpu_dtree"):
+        return Outcome("skipped", note=f"{error.name} is not installed")
     note = " ".join(f"{type(error).__name__}: {error}".split())[:300]
     return Outcome("skipped" if isinstance(error, MemoryError) else "failed", note=note)

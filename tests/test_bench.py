@@ -15,6 +15,7 @@ from bench.peers import Shap
 from bench.runner import Limits, Runner
 from bench.worker import measure
 from bench.workload import CUML, OURS, SKLEARN, XGBOOST, Outcome, Setup, Workload
+from gpu_dtree.datasets import make_data
 
 TINY = Workload(200, columns=10, depth=3)
 
@@ -81,7 +82,9 @@ def test_a_missing_package_is_a_skip_and_a_missing_feature_a_failure(monkeypatch
 
 
 @pytest.mark.parametrize("change", [{}, {"container": "NumPy"}, {"action": "splitter"}], ids=str)
-def test_our_gpu_path(cuda, change):
+def test_our_gpu_path(cuda, on_real_gpu, monkeypatch, change):
+    if not on_real_gpu:  # seeding CuPy's generator takes the simulated GPU most of a minute
+        monkeypatch.setattr("bench.data.make_data", lambda *shape, xp: map(xp.asarray, make_data(*shape)))
     outcome = measured(TINY.but(**change), on_gpu=True)
     assert (outcome.status, outcome.note) == ("timed", "")
     assert outcome.peak_bytes >= 4 * TINY.rows * TINY.columns, "every value has a sorted index"

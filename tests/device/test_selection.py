@@ -240,3 +240,20 @@ print(model.set_params(device="auto").predict([[3.0]] * 20_000).mean())
 """
     output = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps(model), cwd=ROOT)
     assert float(output) == 3
+
+
+@pytest.mark.parametrize(
+    ("switch", "status", "message"),
+    [
+        ("load_error", 200, "whose kernels a driver for CUDA 12.8 cannot run"),
+        ("start_error", 35, "built for CUDA 13, but the driver supports only 12"),
+    ],
+)
+def test_a_new_process_with_cuda_13_packages_on_an_older_driver(simulator, switch, status, message):
+    simulator.driver_version = 12080
+    setattr(simulator, switch, status)
+    script = """from gpu_dtree import DecisionTreeClassifier, datasets
+print(DecisionTreeClassifier(max_depth=1).fit(*datasets.make_data(5000)).device_)"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout == "cpu\n", done.stderr
+    assert "<string>:2: RuntimeWarning" in done.stderr and message in done.stderr
