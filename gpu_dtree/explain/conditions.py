@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_dtree.data.schema import Schema
-from gpu_dtree.explain.labels import category_label, category_test, rounded, threshold_label
+from gpu_dtree.explain.labels import category_label, category_test, rounded_threshold, threshold_label
 from gpu_dtree.explain.nodes import NONE, Nodes
 
 
@@ -113,7 +113,9 @@ def _rounded_apart(thresholds: np.ndarray, low: np.ndarray, high: np.ndarray, di
     pending = np.setdiff1d([low, high], [NONE])
     pairs = np.array([low, high])[:, (low != NONE) & (high != NONE)]
     while len(pending):
-        shown[pending] = list(map(rounded, thresholds[pending].tolist(), digits_of[pending].tolist()))
+        shown[pending] = list(
+            map(rounded_threshold, thresholds[pending].tolist(), digits_of[pending].tolist())
+        )
         pending = np.unique(pairs[:, shown[pairs[0]] >= shown[pairs[1]]])
         pending = pending[shown[pending] != thresholds[pending]]
         digits_of[pending] += 1

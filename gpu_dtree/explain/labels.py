@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
-from decimal import MAX_PREC, Context, Decimal
+from decimal import MAX_PREC, ROUND_HALF_DOWN, ROUND_HALF_UP, Context, Decimal
 from zoneinfo import ZoneInfo
 
 from gpu_dtree.data.schema import Column
@@ -32,6 +32,19 @@ def rounded(number: float, digits: int) -> float:
     """`number` to so many significant digits, unless that would pass the largest float."""
     result = float(f"{number:.{digits}g}")
     return result if math.isfinite(result) else number
+
+
+def rounded_threshold(threshold: float, digits: int) -> float:
+    """Halves go down, so that 41.5 becomes 41, which parts whole numbers in the same way.
+
+    From six digits up, which is a picture's default, only decimals are dropped.
+    """
+    number = Decimal(f"{threshold:.15g}")  # without the noise of binary fractions
+    if digits >= 6:
+        digits = max(digits, number.adjusted() + 1)
+    if digits >= 15 or abs(threshold) > 1e308:
+        return rounded(threshold, digits)
+    return float(Context(digits, ROUND_HALF_DOWN if threshold > 0 else ROUND_HALF_UP).plus(number))
 
 
 def number_label(number: float) -> str:
@@ -86,7 +99,7 @@ def branch_labels(
         tests = ["is False", "is True"]
     else:
         if digits is not None and column.kind == "numeric":
-            threshold = rounded(threshold, digits)
+            threshold = rounded_threshold(threshold, digits)
         label = threshold_label(column, threshold)
         tests = [f"<= {label}", f"> {label}"]
 

@@ -93,11 +93,12 @@ def outline(model: Fitted, options: Options, max_ends: float = math.inf) -> Outl
 
     below, entries = _nodes_below(nodes), []
     for place, text, prediction, *facts in zip(places, texts, predictions, *details, strict=True):
-        node, n_rows = place[0], int(tree.n_node_samples[place[0]])
+        node, parent, depth, is_last = place
+        rows = f"{tree.n_node_samples[node]:,} row{'' if tree.n_node_samples[node] == 1 else 's'}"
         hidden = f"{below[node]:,} nodes below node {node}" if below[node] and node not in branches else ""
         if node == top and branches and (n_left_out := len(tree.branches(top)) - len(branches[top])):
             hidden = f"{n_left_out:,} smaller branches are not shown"
-        entries.append(Entry(*place, text, prediction, f"{n_rows:,} row{'s' * (n_rows != 1)}", facts, hidden))
+        entries.append(Entry(node, parent, depth, is_last, text, prediction, rows, facts, hidden))
     which = f"Tree {options.tree} of a forest of {len(model.trees):,}" if model.is_forest else ""
     headings = [line for line in (which, summaries.target(model, weighted)) if line]
     return Outline(tree, headings, entries, _default_rule(model, tree, list(branches), weighted))

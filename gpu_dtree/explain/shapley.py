@@ -207,8 +207,16 @@ class _Batch:
             sums.reshape(n_points, -1, n_rows)[:, level.inner_sides] = below
             below = sums[:, 0] + sums[:, 1]
             sums *= level.by_term(change.take(state, axis=2))
-            sums.astype(np.int64).sum(axis=(0, 1), out=credits[level.terms])
+            credits[level.terms] = _pairwise_sum(sums.reshape(2 * n_points, -1, n_rows))
         return credits
+
+
+def _pairwise_sum(parts: Array) -> Array:
+    """The sum over the first axis, in place, in an order that is the same on every device."""
+    while (half := len(parts) // 2) > 0:
+        parts[:half] += parts[-half:]
+        parts = parts[:-half]
+    return parts[0]
 
 
 def _fixed_point(nodes: Nodes, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -172,6 +172,6 @@ def _draw_card(ax: "Axes", card: _Card, colour: np.ndarray, scale: float) -> Non
 
 
 def _draw_lines(ax: "Axes", lines: list[str], left: float, top: float, scale: float, **style: Any) -> None:
-    style = {"size": _FONT * scale, "color": _INK} | style | PLAIN_TEXT
+    style = {"size": _FONT * scale, "color": _INK, **style, **PLAIN_TEXT}
     for row, line in enumerate(lines):
         ax.text(left, top + (row + 0.76) * _LINE, line, **style)

@@ -73,8 +73,8 @@ def test_a_split_on_missing_keeps_the_bound_above_it():
 
 
 def test_rounding_never_empties_a_range():
-    model = DecisionTreeClassifier().fit([[41], [42], [43]], [0, 1, 2])
-    assert set(model.rules(digits=2)["conditions"]) == {"x0 <= 41.5", "41.5 < x0 <= 42.5", "x0 > 42.5"}
+    model = DecisionTreeClassifier().fit([[41.6], [42], [42.4]], [0, 1, 2])
+    assert set(model.rules(digits=2)["conditions"]) == {"x0 <= 41.8", "41.8 < x0 <= 42.2", "x0 > 42.2"}
 
 
 def test_a_forests_frames_are_those_of_its_trees_however_they_are_batched(monkeypatch):

@@ -205,6 +205,20 @@ def test_digits_round_on_request():
     assert re.findall(r"-> (.*);", model.export_text(digits=2)) == ["620", "0.33", "1200"]
 
 
+@pytest.mark.parametrize(
+    ("column", "digits", "label"),
+    [
+        ([41, 42], 2, "41"),
+        ([-42, -41], 2, "-42"),
+        ([5.53, 5.54], 3, "5.53"),
+        ([7055, 7056], 2, "7100"),
+        ([1_800_000_001, 1_800_000_002], 6, "1800000001"),
+    ],
+)
+def test_a_rounded_threshold_keeps_its_neighbours_apart_if_the_digits_allow(column, digits, label):
+    assert conditions(column, [0, 1], digits=digits) == [f"c <= {label}", f"c > {label}"]
+
+
 @pytest.mark.parametrize("digits", [1, 2, 3])
 def test_rounding_leaves_no_branch_that_contradicts_one_above(digits):
     values = np.append(np.arange(38, 46), 42 + np.random.default_rng(0).normal(size=30) / 10)
