@@ -4,6 +4,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 
+import gpu_dtree
+
+ESTIMATORS = [name for name in gpu_dtree.__all__ if name.endswith(("Classifier", "Regressor"))]
+
 AWKWARD = [
     *("it's", 'say "no"', "back\\slash", "ends\\", "\\'", "`tick`", "[a]", "'); DROP TABLE t; --", "/* c"),
     *(
@@ -74,6 +78,13 @@ def awkward_frame(seed, n_rows=120, unseen=False):
         *(name for name in AWKWARD if name not in ("", "A")),
     ]
     return pd.DataFrame(dict(zip(names, columns(seed, n_rows, unseen).values(), strict=False)))
+
+
+def small(name):
+    """One of `ESTIMATORS`, seeded and with few trees."""
+    model = getattr(gpu_dtree, name)()
+    wanted = {"n_estimators": 3, "random_state": 0}
+    return model.set_params(**{key: wanted[key] for key in wanted.keys() & model.get_params().keys()})
 
 
 def fit_noise(model, X, n_classes=3, outputs=1):

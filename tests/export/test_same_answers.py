@@ -13,7 +13,7 @@ from gpu_dtree import (
     load,
 )
 from gpu_dtree.model.tree import Tree
-from tests.export.frames import AWKWARD, awkward_frame, columns, fit_noise
+from tests.export.frames import AWKWARD, ESTIMATORS, awkward_frame, columns, fit_noise, small
 from tests.export.running import predict_in
 from tests.model.trees import chain_children, from_children, random_children
 
@@ -50,6 +50,14 @@ def test_each_kind_of_column(tool, kind):
 def test_every_kind_together_under_awkward_names(tool, model, n_classes):
     model = fit_noise(model, awkward_frame(0), n_classes)
     assert_same(tool, model, awkward_frame(1, unseen=True))
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_every_estimator(tool, name):
+    seen, new = (
+        pd.DataFrame(columns(seed, unseen=seed > 0))[["codes", "text", "float64"]] for seed in (0, 1)
+    )
+    assert_same(tool, fit_noise(small(name), seen), new)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -18,6 +18,7 @@ from gpu_dtree import (
     RandomForestRegressor,
     load,
 )
+from tests.export.frames import ESTIMATORS, small
 
 HAS_CATEGORIES = parse_version(sklearn.__version__).release >= (1, 10)
 with_categories = pytest.mark.skipif(not HAS_CATEGORIES, reason="needs scikit-learn 1.10")
@@ -81,6 +82,15 @@ def test_the_export_is_scikit_learns_own_and_predicts_the_same(model, outputs):
     np.testing.assert_allclose(theirs.feature_importances_, ours.feature_importances_)
     with pytest.raises(ValueError, match="same order"):
         theirs.predict(X[list("rqp")])
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_every_estimator_has_a_counterpart_that_can_be_refitted(name):
+    ours = fit(small(name), holey(0))
+    theirs = ours.to_sklearn()
+    assert type(theirs).__name__ == name.replace("Multiway", "Decision")
+    assert_same(ours, theirs, holey(1))
+    assert fit(theirs, np.nan_to_num(holey(1))).n_features_in_ == 3
 
 
 def test_the_export_is_an_independent_copy_that_can_be_refitted():
