@@ -55,7 +55,7 @@ def count_in_new_process(name: str, options: argparse.Namespace) -> Report:
 
 def compile_lines(report: Report) -> Iterator[str]:
     seconds = sum(seconds for _, seconds in report.compiles)
-    yield f"{report.n_modules} modules; {len(report.compiles)} were compiled now, in {seconds:.1f} s of CPU time"
+    yield f"{report.n_modules} modules; {len(report.compiles)} compiled now, in {seconds:.1f} CPU seconds"
     for kernels, seconds in sorted(report.compiles, key=lambda each: -each[1])[:3]:
         yield f"  {seconds:5.2f} s  {kernels[:90]}"
 
@@ -90,7 +90,8 @@ def kernel_lines(report: Report, most: int = 12) -> Iterator[str]:
     yield f"{'':50}{'calls':>6}{_work_titles()}{'lanes':>7}"
     for name, sums in sorted(kernels.items(), key=lambda each: -each[1]["warp_instructions"])[:most]:
         work = "".join(f"{sums[what] / report.n_values:10.3f}" for what in WORK)
-        yield f"{name:50}{sums['calls']:6}{work}{sums['thread_instructions'] / sums['warp_instructions']:7.1f}"
+        lanes = sums["thread_instructions"] / sums["warp_instructions"]
+        yield f"{name:50}{sums['calls']:6}{work}{lanes:7.1f}"
 
 
 def _work_titles() -> str:

@@ -98,7 +98,9 @@ def test_100_fits_leave_memory_flat(cuda, pool, sized):
     for _ in range(100):
         model.fit(X, y).predict(X)
         used.append((pool.used_bytes(), pool.total_bytes()))
-    assert max(used[10:]) <= max(used[:10])
+    (early_used, early_total), (late_used, late_total) = used[9], used[-1]
+    assert late_used == early_used
+    assert late_total <= 1.5 * early_total  # a pool that splits its blocks takes a while to settle
 
 
 def test_a_tiny_pool_limit_gives_a_memory_error_and_the_next_fit_works(cuda, pool):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ def use_own_cache() -> None:
 
 def compile_to_ptx(nvrtc: Any) -> None:
     create, compile_, sources = nvrtc.createProgram, nvrtc.compileProgram, {}
+    headers = tempfile.TemporaryDirectory()  # precompiled, they halve the time for each of CuPy's kernels
 
     def create_program(source: str, *rest: Any) -> int:
         program = create(source, *rest)
@@ -30,7 +32,9 @@ def compile_to_ptx(nvrtc: Any) -> None:
     def compile_program(program: int, options: Any) -> None:
         if not simulator.machine_code:
             options = [option.replace("-arch=sm_", "-arch=compute_") for option in options]
-            options += ["--generate-line-info"] * bool(sources[program])
+            options += (
+                ["--generate-line-info"] if sources[program] else ["--pch", f"--pch-dir={headers.name}"]
+            )
         start = time.thread_time()
         compile_(program, options)
         seconds = time.thread_time() - start

@@ -1,6 +1,4 @@
 // Loads, stores and atomics, with the checks on each.
-#include <array>
-
 #include "lanes.h"
 #include "races.h"
 #include "streams.h"
@@ -21,24 +19,29 @@ u8 shared_contents[SHARED_SPAN];
 [[gnu::noinline]] void check_contents(u8* contents, u32 bytes, int use, const Instruction& ins, u32 lane) {
   const u8 least = *std::min_element(contents, contents + bytes);
   const bool ours = machine.kernel->ours;
-  if (least == NO_ARRAY && settings.check_bounds && (ours || use & WRITE)) refuse(use, "outside any array", ins, lane);
+  if (least == NO_ARRAY && settings.check_bounds && (ours || use & WRITE))
+    refuse(use, "outside any array", ins, lane);
   if (least == UNWRITTEN && use & READ && ours && settings.check_unwritten)
     fail(Fault::OTHER, "a read of unwritten memory", ins, lane);
   if (use & WRITE) memset(contents, WRITTEN, bytes);
 }
 
+template <u32 BYTES, u8 CONTENT> inline bool all_are(const u8* contents) {
+  u8 expected[BYTES];
+  memset(expected, CONTENT, BYTES);
+  return !memcmp(contents, expected, BYTES);
+}
+
 template <u32 BYTES> inline void note_use(u8* contents, int use, const Instruction& ins, u32 lane) {
-  static constexpr auto ALL_WRITTEN = [] {
-    std::array<u8, BYTES> bytes;
-    bytes.fill(WRITTEN);
-    return bytes;
-  }();
-  if (memcmp(contents, ALL_WRITTEN.data(), BYTES)) check_contents(contents, BYTES, use, ins, lane);
+  if (all_are<BYTES, WRITTEN>(contents)) return;
+  if (use == WRITE && all_are<BYTES, UNWRITTEN>(contents)) memset(contents, WRITTEN, BYTES);
+  else check_contents(contents, BYTES, use, ins, lane);
 }
 
 bool is_private(u64 address, u32 lane) {
   const u64 local = (u64)machine.local.data() + (machine.warp * 32 + lane) * machine.local_bytes;
-  return address - local < machine.local_bytes || address - (u64)machine.kernel->arguments < sizeof Kernel::arguments;
+  return address - local < machine.local_bytes ||
+         address - (u64)machine.kernel->arguments < sizeof Kernel::arguments;
 }
 
 struct Place {
@@ -46,7 +49,8 @@ struct Place {
   bool watched;  // for races
 };
 
-template <u32 BYTES> [[gnu::always_inline]] inline Place locate(u64 base, int use, const Instruction& ins, u32 lane) {
+template <u32 BYTES>
+[[gnu::always_inline]] inline Place locate(u64 base, int use, const Instruction& ins, u32 lane) {
   u64 address = base + ins.offset;
   if (address % BYTES) fail(Fault::MISALIGNED, "a misaligned address", ins, lane);
   if (ins.space == Space::SHARED) {
@@ -57,14 +61,17 @@ template <u32 BYTES> [[gnu::always_inline]] inline Place locate(u64 base, int us
     note_use<BYTES>(memory::content_at(address), use, ins, lane);
     if (machine.kernel->ours && settings.check_bounds && !memory::given_to_launch(address))
       refuse(use, "outside the arrays that the kernel was given", ins, lane);
-    if (!streams::use(memory::grain_at(address), use & WRITE)) fail(Fault::OTHER, streams::UNORDERED, ins, lane);
+    if (!streams::use(memory::grain_at(address), use & WRITE))
+      fail(Fault::OTHER, streams::UNORDERED, ins, lane);
     return {(void*)address, machine.check_races};
   }
-  if (const u64 offset = address - (u64)machine.shared; ins.space != Space::GLOBAL && offset < machine.shared_bytes) {
+  if (const u64 offset = address - (u64)machine.shared;
+      ins.space != Space::GLOBAL && offset < machine.shared_bytes) {
     if (machine.kernel->ours) note_use<BYTES>(shared_contents + offset, use, ins, lane);
     return {(void*)address, machine.check_races};
   }
-  if (!is_private(address, lane) && !memory::is_pinned(address, BYTES)) refuse(use, "outside any array", ins, lane);
+  if (!is_private(address, lane) && !memory::is_pinned(address, BYTES))
+    refuse(use, "outside any array", ins, lane);
   return {(void*)address, false};
 }
 
@@ -72,7 +79,7 @@ template <u32 BYTES> [[gnu::always_inline]] inline Place locate(u64 base, int us
 u64 count_sectors(const u64* bases, const Instruction& ins, u32 active) {
   if (!settings.count_sectors || ins.space > Space::GLOBAL) return 0;
   u64 seen[32], count = 0;
-  FOR_EACH_LANE(lane, active) {
+  FOR_EACH_LANE (lane, active) {
     const u64 address = bases[lane] + ins.offset, sector = address / 32;
     if (!memory::on_device(address) || (count && seen[count - 1] == sector)) continue;
     if (std::find(seen, seen + count, sector) == seen + count) seen[count++] = sector;
@@ -82,7 +89,7 @@ u64 count_sectors(const u64* bases, const Instruction& ins, u32 active) {
 
 template <class T, int N> void load(Lanes* registers, const Instruction& ins, u32 active) {
   machine.work->sectors_read += count_sectors(OPERAND(N), ins, active);
-  FOR_EACH_LANE(lane, active) {
+  FOR_EACH_LANE (lane, active) {
     const auto [pointer, watched] = locate<N * sizeof(T)>(OPERAND(N)[lane], READ, ins, lane);
     if (watched) races::read((u64)pointer, N * sizeof(T), ins, lane);
     for (int item = 0; item < N; item++) {
@@ -95,7 +102,8 @@ template <class T, int N> void load(Lanes* registers, const Instruction& ins, u3
 // Every lane loads the same argument of the kernel.
 template <class T, int N> void load_argument(Lanes* registers, const Instruction& ins, u32 active) {
   const u64 address = OPERAND(N)[0] + ins.offset;
-  const bool uniform = std::all_of(OPERAND(N), OPERAND(N) + 32, [&](u64 base) { return base == OPERAND(N)[0]; });
+  const bool uniform =
+      std::all_of(OPERAND(N), OPERAND(N) + 32, [&](u64 base) { return base == OPERAND(N)[0]; });
   if (~active || !uniform || !is_private(address, 0)) return load<T, N>(registers, ins, active);
   for (int item = 0; item < N; item++) std::fill_n(OPERAND(item), 32, ((T*)address)[item]);
 }
@@ -103,7 +111,7 @@ template <class T, int N> void load_argument(Lanes* registers, const Instruction
 template <class T, int N> void store(Lanes* registers, const Instruction& ins, u32 active) {
   machine.work->sectors_written += count_sectors(OPERAND(0), ins, active);
   if (ins.releases) races::fence();
-  FOR_EACH_LANE(lane, active) {
+  FOR_EACH_LANE (lane, active) {
     T values[N];
     for (int item = 0; item < N; item++) values[item] = OPERAND(1 + item)[lane];
     const auto [pointer, watched] = locate<sizeof values>(OPERAND(0)[lane], WRITE, ins, lane);
@@ -127,7 +135,8 @@ template <class T, class Update> Run atomic(Update) {
       machine.work->atomics += memory::on_device((u64)pointer);
       u64 before = 0, after = 0;
       memcpy(&before, pointer, BYTES);
-      const u64 result = to_bits<T>(Update{}(from_bits<T>(before), from_bits<T>(b[lane]), from_bits<T>(c[lane])));
+      const u64 result =
+          to_bits<T>(Update{}(from_bits<T>(before), from_bits<T>(b[lane]), from_bits<T>(c[lane])));
       memcpy(&after, &result, BYTES);
       if (watched) {
         races::read((u64)pointer, BYTES, ins, lane);
@@ -166,7 +175,8 @@ Run decode_atomic(Instruction& ins, Opcode op) {
 template <int N> Run decode_transfer(const Opcode& op) {
   const std::string type = op.type[0] == 'f' ? "u" + op.type.substr(1) : op.type;
   if (op.name == "st") return AT(stored_types, type, T, store<T, N>);
-  return op.has("param") ? AT(stored_types, type, T, load_argument<T, N>) : AT(stored_types, type, T, load<T, N>);
+  return op.has("param") ? AT(stored_types, type, T, load_argument<T, N>)
+                         : AT(stored_types, type, T, load<T, N>);
 }
 
 }  // namespace
@@ -178,7 +188,9 @@ Run decode_access(Instruction& ins, const Opcode& op) {
   ins.releases = op.has("release") || op.has("acq_rel");
   if (op.is({"atom", "red"})) return decode_atomic(ins, op);
   if (op.which({"volatile", "relaxed", "acquire", "release"}) >= 0) ins.strength = Strength::VOLATILE;
-  return op.has("v4") ? decode_transfer<4>(op) : op.has("v2") ? decode_transfer<2>(op) : decode_transfer<1>(op);
+  return op.has("v4")   ? decode_transfer<4>(op)
+         : op.has("v2") ? decode_transfer<2>(op)
+                        : decode_transfer<1>(op);
 }
 
 void clear_shared_memory() {

@@ -11,7 +11,7 @@ void shuffle(Lanes* registers, const Instruction& ins, u32 active) {
   const int n_results = ins.n_operands - 4;
   Lanes values;
   memcpy(values, OPERAND(n_results), sizeof values);
-  FOR_EACH_LANE(lane, active) {
+  FOR_EACH_LANE (lane, active) {
     const int own = lane, given = OPERAND(n_results + 1)[lane] & 31, shape = OPERAND(n_results + 2)[lane];
     const int segment = shape >> 8 & 31, bound = (own & segment) | (shape & 31 & ~segment);
     int source = ins.mode == UP          ? own - given
@@ -26,12 +26,16 @@ void shuffle(Lanes* registers, const Instruction& ins, u32 active) {
 }
 
 void vote(Lanes* registers, const Instruction& ins, u32 active) {
-  u32 ayes = 0;
-  FOR_EACH_LANE(lane, active) ayes |= (OPERAND(1)[lane] & 1) << lane;
-  FOR_EACH_LANE(lane, active) {
-    const u32 ballot = ayes & MEMBERS(lane), all = ballot == MEMBERS(lane), any = ballot != 0;
-    const u32 results[] = {ballot, all, any, all || !any};
-    OPERAND(0)[lane] = results[ins.mode];
+  enum { BALLOT, ALL, ANY, UNIFORM };
+  const u32 ayes = lanes_where(OPERAND(1)), mode = ins.mode;
+  const u64* const masks = OPERAND(2);
+  u64* const result = OPERAND(0);
+#pragma GCC ivdep
+  for (u32 lane = 0; lane < 32; lane++) {
+    const u32 members = masks[lane] & active, ballot = ayes & members, all = ballot == members,
+              any = ballot != 0;
+    const u64 answer = mode == BALLOT ? ballot : mode == ALL ? all : mode == ANY ? any : all | !any;
+    result[lane] = active >> lane & 1 ? answer : result[lane];
   }
 }
 
@@ -39,7 +43,7 @@ void vote(Lanes* registers, const Instruction& ins, u32 active) {
 template <class T> void match(Lanes* registers, const Instruction& ins, u32 active) {
   T values[32];
   std::copy_n(OPERAND(ins.n_operands - 2), 32, values);
-  FOR_EACH_LANE(lane, active) {
+  FOR_EACH_LANE (lane, active) {
     u32 same = 0;
     for (int other = 0; other < 32; other++) same |= u32(values[other] == values[lane]) << other;
     same &= MEMBERS(lane);
@@ -54,8 +58,8 @@ template <class T, class Fold> Run reduction(Fold) {
     while (active) {
       const u32 first = __builtin_ctz(active), members = MEMBERS(first);
       T total = OPERAND(1)[first];
-      FOR_EACH_LANE(lane, members & ~(1u << first)) total = Fold{}(total, OPERAND(1)[lane]);
-      FOR_EACH_LANE(lane, members) OPERAND(0)[lane] = total;
+      FOR_EACH_LANE (lane, members & ~(1u << first)) total = Fold{}(total, OPERAND(1)[lane]);
+      FOR_EACH_LANE (lane, members) OPERAND(0)[lane] = total;
       active &= ~members & ~(1u << first);
     }
   };
@@ -66,7 +70,9 @@ template <class T, class Fold> Run reduction(Fold) {
 Run decode_collective(Instruction& ins, const Opcode& op) {
 #define REDUCE(...) INTEGERS(reduction<T>([](T a, T b) { return __VA_ARGS__; }))
   ins.flow = Flow::COLLECTIVE;
-  if (op.has("warp")) return RUN { races::sync_lanes(active); };
+  if (op.has("warp")) return RUN {
+      races::sync_lanes(active);
+    };
   if (op.name == "shfl") {
     ins.mode = op.which({"up", "down", "bfly", "idx"});
     return shuffle;

@@ -23,7 +23,9 @@ EXPORT const char* simulator_take_fault() {
 EXPORT void simulator_lay_out(u64 address, u64 bytes, u64 room, void* stream) {
   LOCK;
   if (!memory::on_device(address)) return;
-  const auto lay_out = [=, version = memory::next_version()] { memory::lay_out(address, bytes, room, version); };
+  const auto lay_out = [=, version = memory::next_version()] {
+    memory::lay_out(address, bytes, room, version);
+  };
   streams::enqueue(streams::from_handle(stream, memory::device_of(address)), lay_out, false);
 }
 

@@ -38,11 +38,10 @@ template <class To, class From> To convert(From a, int mode) {
 template <class To, class From> Run conversion(int mode) {
   if constexpr (std::is_integral_v<To> && std::is_integral_v<From>)
     if (!mode) return FORMULA(To, From, From, From, a);  // the usual case, which vectorises
-  return RUN {
-    FOR_EACH_LANE(lane, active) {
+  return RUN{FOR_EACH_LANE (lane, active){
       OPERAND(0)[lane] = to_bits<To>(convert<Value<To>>(from_bits<From>(OPERAND(1)[lane]), ins.mode));
-    }
-  };
+}
+};  // namespace
 }
 
 }  // namespace

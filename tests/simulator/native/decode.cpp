@@ -10,7 +10,7 @@ void nothing(Lanes*, const Instruction&, u32) {}
 
 // `mode` is the bits of each part.
 void pack(Lanes* registers, const Instruction& ins, u32 active) {
-  FOR_EACH_LANE(lane, active) {
+  FOR_EACH_LANE (lane, active) {
     u64 whole = 0;
     for (int part = ins.n_operands - 1; part; part--)
       whole = whole << ins.mode | (OPERAND(part)[lane] & ((1ull << ins.mode) - 1));
@@ -19,7 +19,7 @@ void pack(Lanes* registers, const Instruction& ins, u32 active) {
 }
 
 void unpack(Lanes* registers, const Instruction& ins, u32 active) {
-  FOR_EACH_LANE(lane, active) {
+  FOR_EACH_LANE (lane, active) {
     const u64 whole = OPERAND(ins.n_operands - 1)[lane];
     for (int part = 0; part < ins.n_operands - 1; part++) OPERAND(part)[lane] = whole >> part * ins.mode;
   }
@@ -30,7 +30,9 @@ Run decode_move(Instruction& ins, const Opcode& op) {
     if (op.has("to")) return OF_TYPE(u64, a - (u64)machine.shared);
     return FORMULA(u64, u32, u64, u64, a + (u64)machine.shared);
   }
-  if (ins.offset) return RUN { FOR_EACH_LANE(lane, active) OPERAND(0)[lane] = OPERAND(1)[lane] + ins.offset; };
+  if (ins.offset) return RUN {
+      FOR_EACH_LANE (lane, active) OPERAND(0)[lane] = OPERAND(1)[lane] + ins.offset;
+    };
   if (ins.n_operands == 2) return OF_TYPE(u64, a);
   if (op.type == "u128") return nullptr;
   ins.mode = atoi(op.type.c_str() + 1) / (ins.n_operands - 1);
@@ -41,7 +43,8 @@ Run decode_move(Instruction& ins, const Opcode& op) {
 Run decode_flow(Instruction& ins, const Opcode& op) {
   if (op.name == "bra") ins.flow = Flow::BRANCH;
   else if (op.is({"ret", "exit"})) ins.flow = Flow::EXIT;
-  else if ((op.has("sync") && ins.n_operands == 1) || (op.has("red") && ins.n_operands == 3)) ins.flow = Flow::BARRIER;
+  else if ((op.has("sync") && ins.n_operands == 1) || (op.has("red") && ins.n_operands == 3))
+    ins.flow = Flow::BARRIER;
   else return nullptr;
   ins.mode = ANY + op.which({"or", "and", "popc"});
   return nothing;
@@ -52,10 +55,16 @@ Run choose(Instruction& ins, const Opcode& op) {
   if (op.is({"ld", "ldu", "st", "atom", "red"})) return decode_access(ins, op);
   if (op.is({"bra", "ret", "exit", "bar", "barrier"})) return decode_flow(ins, op);
   if (op.is({"mov", "cvta", "unpack"})) return decode_move(ins, op);
-  if (op.is({"membar", "fence"})) return RUN { races::fence(); };
+  if (op.is({"membar", "fence"})) return RUN {
+      races::fence();
+    };
   if (op.is({"nanosleep", "prefetch", "griddepcontrol"})) return nothing;
-  if (op.name == "trap") return RUN { fail(Fault::OTHER, "a trap", ins, __builtin_ctz(active)); };
-  if (op.name == "activemask") return RUN { FOR_EACH_LANE(lane, active) OPERAND(0)[lane] = active; };
+  if (op.name == "trap") return RUN {
+      fail(Fault::OTHER, "a trap", ins, __builtin_ctz(active));
+    };
+  if (op.name == "activemask") return RUN {
+      FOR_EACH_LANE (lane, active) OPERAND(0)[lane] = active;
+    };
   if (op.name == "selp") return OF_TYPE(u64, c & 1 ? a : b);
   if (op.name == "setp") return ins.n_operands == 3 ? decode_comparison(op) : nullptr;
   if (op.name == "cvt") return decode_conversion(ins, op);
@@ -69,7 +78,7 @@ template <int ROUNDING> void rounded(Lanes* registers, const Instruction& ins, u
 }
 
 template <class T> void checked_division(Lanes* registers, const Instruction& ins, u32 active) {
-  FOR_EACH_LANE(lane, active) {
+  FOR_EACH_LANE (lane, active) {
     if (!(T)OPERAND(2)[lane]) fail(Fault::OTHER, "an integer division by zero", ins, lane);
   }
   ins.inner(registers, ins, active);
@@ -80,7 +89,9 @@ template <class T> void checked_division(Lanes* registers, const Instruction& in
 void decode(Instruction& ins, const std::string& opcode, bool ours) {
   const Opcode op(opcode);
   ins.run = ins.inner = choose(ins, op);
-  if (!ins.run) ins.run = RUN { fail(Fault::UNSUPPORTED, "the simulator lacks an instruction", ins, 0); };
+  if (!ins.run) ins.run = RUN {
+      fail(Fault::UNSUPPORTED, "the simulator lacks an instruction", ins, 0);
+    };
   else if (op.has("rz")) ins.run = rounded<FE_TOWARDZERO>;
   else if (op.has("rm")) ins.run = rounded<FE_DOWNWARD>;
   else if (op.has("rp")) ins.run = rounded<FE_UPWARD>;

@@ -41,13 +41,15 @@ bool replay_download(void* to, u64 bytes) {
 bool is_valid_shape(const Kernel& kernel, Dim grid, Dim block, u32 dynamic_shared) {
   const i64 room = std::max(kernel.most_dynamic_shared, DEFAULT_SHARED - kernel.shared_bytes);
   return block.size() && block.size() <= 1024 && grid.size() && grid.x <= INT32_MAX && grid.y <= 65535 &&
-         grid.z <= 65535 && kernel.shared_bytes <= DEFAULT_SHARED && dynamic_shared <= (kernel.module ? room : MOST_SHARED);
+         grid.z <= 65535 && kernel.shared_bytes <= DEFAULT_SHARED &&
+         dynamic_shared <= (kernel.module ? room : MOST_SHARED);
 }
 
 void run_launch(Kernel& kernel, Dim grid, Dim block, u32 dynamic_shared, const string& arguments) {
   memcpy(kernel.arguments, arguments.data(), arguments.size());
   memory::launch_number++;
-  for (size_t at = 0; at + 8 <= arguments.size(); at += 8) memory::give_to_launch(*(u64*)(kernel.arguments + at));
+  for (size_t at = 0; at + 8 <= arguments.size(); at += 8)
+    memory::give_to_launch(*(u64*)(kernel.arguments + at));
   run_grid(kernel, grid, block, dynamic_shared);
 }
 
@@ -90,7 +92,8 @@ void wait_for_all_devices() {
 // Memory that is not pinned is read at once, and a copy into it is waited for.
 int copy(void* to, const void* from, u64 bytes, void* handle, bool synchronous) {
   if (!bytes) return streams::fault.status;
-  if (!to || !from || memory::overruns((u64)to, bytes) || memory::overruns((u64)from, bytes)) return INVALID_VALUE;
+  if (!to || !from || memory::overruns((u64)to, bytes) || memory::overruns((u64)from, bytes))
+    return INVALID_VALUE;
   const bool uploads = !memory::on_device((u64)from), downloads = !memory::on_device((u64)to);
   count(uploads ? "upload" : downloads ? "download" : "copy", bytes);
   if (downloads && tape.mode == Tape::REPLAYING && !replay_download(to, bytes)) return INVALID_VALUE;
@@ -101,7 +104,8 @@ int copy(void* to, const void* from, u64 bytes, void* handle, bool synchronous) 
   }
   streams::Stream& stream = stream_of(handle);
   submit(stream, [to, from, bytes, staged] { run_copy((u64)to, (u64)from, bytes); });
-  const bool waits = (synchronous && (uploads || downloads)) || (downloads && !memory::is_pinned((u64)to, bytes));
+  const bool waits =
+      (synchronous && (uploads || downloads)) || (downloads && !memory::is_pinned((u64)to, bytes));
   return waits ? wait_for(streams::record(stream)) : streams::fault.status;
 }
 
@@ -121,7 +125,8 @@ int launch(Kernel& kernel, Dim grid, Dim block, u32 dynamic_shared, void* handle
   streams::Stream& stream = stream_of(handle);
   if (const int status = start_cuda()) return status;
   if (!is_valid_shape(kernel, grid, block, dynamic_shared)) return INVALID_VALUE;
-  if (stream.device != current_device || (kernel.device >= 0 && kernel.device != current_device)) return INVALID_HANDLE;
+  if (stream.device != current_device || (kernel.device >= 0 && kernel.device != current_device))
+    return INVALID_HANDLE;
   if (++n_launches == settings.fail_launch) return OUT_OF_RESOURCES;
 
   string arguments;
@@ -149,8 +154,8 @@ EXPORT const char* simulator_counters() {
   for (const auto& [name, counter] : counters) {
     const Work& work = counter.work;
     if (!counter.calls) continue;
-    for (const u64 field : {counter.calls, counter.bytes, counter.threads, work.warp_instructions, work.thread_instructions,
-                            work.sectors_read, work.sectors_written, work.atomics})
+    for (const u64 field : {counter.calls, counter.bytes, counter.threads, work.warp_instructions,
+                            work.thread_instructions, work.sectors_read, work.sectors_written, work.atomics})
       text += std::to_string(field) + " ";
     text += name + "\n";
   }

@@ -40,8 +40,12 @@ const char* describe_status(int status) {
 }
 
 EXPORT int cuInit(unsigned) { return start_cuda(); }
-EXPORT int cuDriverGetVersion(int* version) { return answer(version, settings.present ? settings.driver_version : 0); }
-EXPORT int cuGetErrorName(int status, const char** text) { return answer(text, status ? "CUDA_ERROR" : "CUDA_SUCCESS"); }
+EXPORT int cuDriverGetVersion(int* version) {
+  return answer(version, settings.present ? settings.driver_version : 0);
+}
+EXPORT int cuGetErrorName(int status, const char** text) {
+  return answer(text, status ? "CUDA_ERROR" : "CUDA_SUCCESS");
+}
 EXPORT int cuGetErrorString(int status, const char** text) { return answer(text, describe_status(status)); }
 
 EXPORT int cuGetExportTable(const void** table, const void*) {
@@ -59,7 +63,9 @@ EXPORT int cuGetProcAddress_v2(const char* name, void** function, int, u64, int*
 EXPORT int cuCtxGetCurrent(u64* context) { return answer(context, current_device + 1); }
 EXPORT int cuCtxSetCurrent(u64 context) { return context ? answer(&current_device, context - 1) : OK; }
 EXPORT int cuCtxGetDevice(int* device) { return answer(device, current_device); }
-EXPORT int cuStreamGetCtx(void* stream, u64* context) { return answer(context, stream_of(stream).device + 1); }
+EXPORT int cuStreamGetCtx(void* stream, u64* context) {
+  return answer(context, stream_of(stream).device + 1);
+}
 
 EXPORT int cuModuleLoadData(Module** module, const char* ptx) {
   LOCK;
@@ -79,16 +85,19 @@ EXPORT int cuModuleGetFunction(Kernel** kernel, Module* module, const char* name
 }
 
 EXPORT int cuFuncGetAttribute(int* value, int which, Kernel* kernel) {
-  return answer(value, which == MAX_THREADS_PER_BLOCK ? 1024 : which == SHARED_SIZE_BYTES ? kernel->shared_bytes : 0);
+  return answer(value, which == MAX_THREADS_PER_BLOCK ? 1024
+                       : which == SHARED_SIZE_BYTES   ? kernel->shared_bytes
+                                                      : 0);
 }
 
 EXPORT int cuFuncSetAttribute(Kernel* kernel, int which, int value) {
   if (which != MAX_DYNAMIC_SHARED_SIZE_BYTES) return OK;
-  return value + kernel->shared_bytes > MOST_SHARED ? INVALID_VALUE : answer(&kernel->most_dynamic_shared, value);
+  return value + kernel->shared_bytes > MOST_SHARED ? INVALID_VALUE
+                                                    : answer(&kernel->most_dynamic_shared, value);
 }
 
-EXPORT int cuLaunchKernel(Kernel* kernel, u32 grid_x, u32 grid_y, u32 grid_z, u32 block_x, u32 block_y, u32 block_z,
-                          u32 shared, void* stream, void** arguments) {
+EXPORT int cuLaunchKernel(Kernel* kernel, u32 grid_x, u32 grid_y, u32 grid_z, u32 block_x, u32 block_y,
+                          u32 block_z, u32 shared, void* stream, void** arguments) {
   LOCK;
   return launch(*kernel, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared, stream, arguments);
 }

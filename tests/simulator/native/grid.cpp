@@ -25,19 +25,15 @@ struct Warp {
   std::vector<Group> groups;
 };
 
-inline u32 lanes_where(const u64* predicate) {
-  u32 lanes = 0;
-  for (u32 lane = 0; lane < 32; lane++) lanes |= u32(predicate[lane] & 1) << lane;
-  return lanes;
-}
-
 // Whether all the lanes that a warp call names have come to it. Those that have left do not count.
 bool all_have_come(const Warp& warp, const Group& group, const Instruction& ins, u32 active) {
   if (group.lanes == warp.alive && !machine.kernel->ours) return true;
   const u64* masks = warp.registers[ins.operands[ins.n_operands - 1]];
   u32 named = 0;
-  FOR_EACH_LANE(lane, active) {
-    if (!(masks[lane] >> lane & 1) && machine.kernel->ours) fail(Fault::OTHER, "a lane is not in its mask", ins, lane);
+  if (!~active && std::reduce(masks, masks + 32, u64(active), std::bit_and<>()) == active) return true;
+  FOR_EACH_LANE (lane, active) {
+    if (!(masks[lane] >> lane & 1) && machine.kernel->ours)
+      fail(Fault::OTHER, "a lane is not in its mask", ins, lane);
     named |= masks[lane];
   }
   return !(named & warp.alive & ~group.lanes);
@@ -126,7 +122,8 @@ void pass_barrier(std::vector<Warp>& warps) {
       const Instruction& barrier = machine.kernel->code[group.at - 1];
       if (!first) first = &barrier;
       if (first != &barrier && machine.kernel->ours)
-        fail(Fault::OTHER, "the threads of a block are at different barriers", barrier, std::countr_zero(group.lanes));
+        fail(Fault::OTHER, "the threads of a block are at different barriers", barrier,
+             std::countr_zero(group.lanes));
       group.state = Group::READY;
       if (!barrier.mode) continue;
       const u32 votes = lanes_where(warp.registers[barrier.operands[2]]);
@@ -137,7 +134,8 @@ void pass_barrier(std::vector<Warp>& warps) {
   races::pass_barrier();
   if (!first || !first->mode) return;
   const u64 result = first->mode == ANY ? ayes > 0 : first->mode == ALL ? !noes : ayes;
-  for (Warp& warp : warps) FOR_EACH_LANE(lane, warp.alive) warp.registers[first->operands[0]][lane] = result;
+  for (Warp& warp : warps)
+    FOR_EACH_LANE (lane, warp.alive) warp.registers[first->operands[0]][lane] = result;
 }
 
 void fill(Lanes& lanes, u64 value) { std::fill_n(lanes, 32, value); }
@@ -148,7 +146,9 @@ void fill(Lanes* registers, Dim dim) {
   fill(registers[2], dim.z);
 }
 
-Dim position(u64 index, Dim dim) { return {u32(index % dim.x), u32(index / dim.x % dim.y), u32(index / dim.x / dim.y)}; }
+Dim position(u64 index, Dim dim) {
+  return {u32(index % dim.x), u32(index / dim.x % dim.y), u32(index / dim.x / dim.y)};
+}
 
 // Fills the registers that are the same in every block.
 void prepare(Warp& warp, Dim grid, Dim block) {
@@ -193,7 +193,8 @@ void run_block(std::vector<Warp>& warps, Dim place, u32 n_threads) {
         fail(Fault::TIMEOUT, "a block does not end", machine.kernel->code[warp.groups.back().at], 0);
     }
     if (all_wait) pass_barrier(warps);
-    if (machine.work->warp_instructions > deadline + TURN * 64) throw Fault{Fault::TIMEOUT, "a block does not end"};
+    if (machine.work->warp_instructions > deadline + TURN * 64)
+      throw Fault{Fault::TIMEOUT, "a block does not end"};
   }
 }
 
@@ -202,7 +203,8 @@ std::vector<u32> in_order(u64 count, i64 order) {
   std::vector<u32> indices(count);
   std::iota(indices.begin(), indices.end(), 0);
   if (machine.kernel->ours && order == REVERSED) std::ranges::reverse(indices);
-  if (machine.kernel->ours && order == SHUFFLED) std::ranges::shuffle(indices, std::minstd_rand(settings.seed + count));
+  if (machine.kernel->ours && order == SHUFFLED)
+    std::ranges::shuffle(indices, std::minstd_rand(settings.seed + count));
   return indices;
 }
 
@@ -210,7 +212,8 @@ std::vector<u32> in_order(u64 count, i64 order) {
 
 void fail(int status, const std::string& what, const Instruction& ins, u32 lane) {
   const std::string thread = std::to_string(machine.warp * 32 + lane), block = std::to_string(machine.block);
-  throw Fault{status, machine.kernel->name + ", block " + block + ", thread " + thread + ": " + what + ", in " + ins.describe()};
+  throw Fault{status, machine.kernel->name + ", block " + block + ", thread " + thread + ": " + what +
+                          ", in " + ins.describe()};
 }
 
 void run_grid(const Kernel& kernel, Dim grid, Dim block, u32 dynamic_shared) {
@@ -226,8 +229,10 @@ void run_grid(const Kernel& kernel, Dim grid, Dim block, u32 dynamic_shared) {
   machine.local_bytes = (kernel.local_bytes + 15) / 16 * 16;
   machine.local.assign(n_warps * 32 * machine.local_bytes, POISON);
   // Of CuPy's kernels, these race if they get repeated indices or arrays that overlap.
-  const bool may_race = kernel.ours || kernel.name.starts_with("cupy_scatter") || kernel.name.starts_with("cupy_copy");
-  machine.check_races = settings.check_races && may_race && kernel.name != "mark_varying";  // it races on a flag
+  const bool may_race =
+      kernel.ours || kernel.name.starts_with("cupy_scatter") || kernel.name.starts_with("cupy_copy");
+  machine.check_races =
+      settings.check_races && may_race && kernel.name != "mark_varying";  // it races on a flag
   races::start_launch();
 
   std::vector<Warp> warps;

@@ -74,14 +74,13 @@ u32 funnel_distance(u32 distance, bool clamps) { return clamps ? std::min(distan
 enum { READS_CARRY = 1, WRITES_CARRY = 2 };
 
 template <class T, class Formula> Run with_carry(Formula) {
-  return RUN {
-    FOR_EACH_LANE(lane, active) {
-      const u128 carry = ins.mode & READS_CARRY ? registers[CARRY][lane] : 0;
-      const u128 sum = Formula{}(OPERAND(1)[lane], OPERAND(2)[lane], OPERAND(3)[lane], carry);
-      OPERAND(0)[lane] = (Unsigned<T>)sum;
-      if (ins.mode & WRITES_CARRY) registers[CARRY][lane] = sum >> BITS<T> & 1;
-    }
-  };
+  return RUN{
+      FOR_EACH_LANE (lane, active){const u128 carry = ins.mode & READS_CARRY ? registers[CARRY][lane] : 0;
+  const u128 sum = Formula{}(OPERAND(1)[lane], OPERAND(2)[lane], OPERAND(3)[lane], carry);
+  OPERAND(0)[lane] = (Unsigned<T>)sum;
+  if (ins.mode & WRITES_CARRY) registers[CARRY][lane] = sum >> BITS<T> & 1;
+}
+};  // namespace
 }
 
 Run decode_carrying(Instruction& ins, const Opcode& op) {

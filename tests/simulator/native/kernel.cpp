@@ -120,7 +120,8 @@ class Translator {
     kernel.local_bytes = offset + variable.bytes;
   }
 
-  Instruction& emit(const string& opcode, const vector<int>& operands = {}, Guard guard = {}, i64 offset = 0) {
+  Instruction& emit(const string& opcode, const vector<int>& operands = {}, Guard guard = {},
+                    i64 offset = 0) {
     Instruction& ins = kernel.code.emplace_back();
     ins.n_operands = std::min(std::size(ins.operands), operands.size());
     std::copy_n(operands.begin(), ins.n_operands, ins.operands);
@@ -186,7 +187,8 @@ class Translator {
     }
     const string& opcode = cursor.take();
     if (opcode.starts_with("bra")) emit_branch(label(function, cursor.take()), guard);
-    else if (opcode.starts_with("ret") && function.return_label >= 0) emit_branch(function.return_label, guard);
+    else if (opcode.starts_with("ret") && function.return_label >= 0)
+      emit_branch(function.return_label, guard);
     else if (opcode.starts_with("brx")) translate_switch(function);
     else if (opcode.starts_with("call")) translate_call(function, guard);
     else translate_operation(function, opcode, guard);

@@ -8,7 +8,8 @@ struct Ftz;   // a float whose subnormals are read and written as zero
 struct Half;  // computed as a double, and rounded when it is written
 
 template <class T> inline auto from_bits(u64 bits) {
-  if constexpr (std::is_same_v<T, Ftz>) return std::bit_cast<float>(u32(bits & 0x7f800000 ? bits : bits & 0x80000000));
+  if constexpr (std::is_same_v<T, Ftz>)
+    return std::bit_cast<float>(u32(bits & 0x7f800000 ? bits : bits & 0x80000000));
   else if constexpr (std::is_same_v<T, Half>) return (double)std::bit_cast<_Float16>((u16)bits);
   else if constexpr (std::is_same_v<T, float>) return std::bit_cast<float>((u32)bits);
   else if constexpr (std::is_same_v<T, double>) return std::bit_cast<double>(bits);
@@ -27,7 +28,7 @@ template <class T> inline u64 to_bits(Value<T> value) {
 template <class T> constexpr u32 BITS = 8 * sizeof(T);
 
 // `RUN { ... }` is a Run, in which OPERAND(k)[lane] is a value. Operand 0 is usually the result.
-#define RUN [](Lanes * registers, const Instruction& ins, u32 active)
+#define RUN [](Lanes* registers, const Instruction& ins, u32 active)
 #define OPERAND(k) registers[ins.operands[k]]
 
 template <class Result, class A, class B, class C, class Formula> Run for_each_lane(Formula) {
@@ -39,7 +40,7 @@ template <class Result, class A, class B, class C, class Formula> Run for_each_l
           Formula{}(from_bits<A>(a[lane]), from_bits<B>(b[lane]), from_bits<C>(c[lane]), (u32)d[lane], mode));
     };
     if (~active) {
-      FOR_EACH_LANE(lane, active) compute(lane);
+      FOR_EACH_LANE (lane, active) compute(lane);
     } else {
 #pragma GCC ivdep
       for (int lane = 0; lane < 32; lane++) compute(lane);

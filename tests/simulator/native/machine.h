@@ -5,6 +5,12 @@
 #define FOR_EACH_LANE(lane, lanes) \
   for (u32 rest = lanes, lane; rest && (lane = __builtin_ctz(rest), true); rest &= rest - 1)
 
+inline u32 lanes_where(const u64* predicate) {
+  u32 lanes = 0;
+  for (u32 lane = 0; lane < 32; lane++) lanes |= u32(predicate[lane] & 1) << lane;
+  return lanes;
+}
+
 struct Dim {
   u32 x, y, z;
   u64 size() const { return (u64)x * y * z; }

@@ -39,7 +39,8 @@ void release(u64 address) {
   used_bytes[device] -= room;
   lay_out(address, 0, room, next_version());
   constexpr u64 PAGE = 4096;
-  if (room >= 256 * PAGE) madvise((void*)((address + PAGE - 1) & -PAGE), (room - PAGE) & -PAGE, MADV_DONTNEED);
+  if (room >= 256 * PAGE)
+    madvise((void*)((address + PAGE - 1) & -PAGE), (room - PAGE) & -PAGE, MADV_DONTNEED);
 }
 
 bool overruns(u64 address, u64 bytes) {

@@ -48,7 +48,8 @@ void place_variable(Module& module, Cursor& cursor) {
   while (cursor.peek() != ";") {
     u64 value;
     if (cursor.peek() == "-" || isdigit(cursor.peek()[0])) value = cursor.take_number();
-    else if (const auto other = module.globals.find(cursor.take()); other != module.globals.end()) value = other->second;
+    else if (const auto other = module.globals.find(cursor.take()); other != module.globals.end())
+      value = other->second;
     else continue;
     memcpy(item, &value, variable.item_bytes);
     item += variable.item_bytes;

@@ -47,7 +47,8 @@ string excerpt(string_view ptx, const string& name) {
   const string entry = ".entry " + name + "(";
   const size_t start = (char*)memmem(ptx.data(), ptx.size(), entry.data(), entry.size()) - ptx.data();
   const size_t end = ptx.rfind("\n}", ptx.find(".entry ", start + 1));
-  return string(ptx.substr(header, header_end - header)) + "\n" + string(ptx.substr(start, end - start)) + "\n}";
+  return string(ptx.substr(header, header_end - header)) + "\n" + string(ptx.substr(start, end - start)) +
+         "\n}";
 }
 
 int launch_stub(const void* stub, const Configuration& given, void** arguments) {
@@ -56,7 +57,8 @@ int launch_stub(const void* stub, const Configuration& given, void** arguments) 
   if (!kernels.count(stub)) return last_error = INVALID_DEVICE_FUNCTION;
   auto& [name, ptx, module] = kernels[stub];
   if (module.tokens.empty()) parse(module, excerpt(ptx, name).c_str());
-  const int status = launch(*find_kernel(module, name), given.grid, given.block, given.shared, given.stream, arguments);
+  const int status =
+      launch(*find_kernel(module, name), given.grid, given.block, given.shared, given.stream, arguments);
   if (status) last_error = status;
   return status;
 }
@@ -68,7 +70,9 @@ template <class T> void scan(void* items, u64 count, bool multiplies) {
 
 }  // namespace
 
-EXPORT int simulated_cudaPeekAtLastError() { return streams::fault.status ? streams::fault.status : last_error; }
+EXPORT int simulated_cudaPeekAtLastError() {
+  return streams::fault.status ? streams::fault.status : last_error;
+}
 
 EXPORT int simulated_cudaGetLastError() {
   const int status = simulated_cudaPeekAtLastError();
@@ -94,10 +98,12 @@ EXPORT int simulated___cudaGetKernel(void** kernel, void* stub) {
   return OK;
 }
 
-EXPORT int simulated_cudaLaunchKernel(void* stub, Dim grid, Dim block, void** arguments, size_t shared, void* stream) {
+EXPORT int simulated_cudaLaunchKernel(void* stub, Dim grid, Dim block, void** arguments, size_t shared,
+                                      void* stream) {
   return launch_stub(stub, {grid, block, shared, stream}, arguments);
 }
-EXPORT [[gnu::alias("simulated_cudaLaunchKernel")]] int simulated___cudaLaunchKernel(void*, Dim, Dim, void**, size_t, void*);
+EXPORT [[gnu::alias("simulated_cudaLaunchKernel")]] int simulated___cudaLaunchKernel(void*, Dim, Dim, void**,
+                                                                                     size_t, void*);
 
 EXPORT int simulated_cudaLaunchKernelExC(Configuration* given, void* stub, void** arguments) {
   return launch_stub(stub, *given, arguments);
@@ -110,9 +116,12 @@ EXPORT void simulator_add_kernel(void* stub, const char* name, const char* ptx_p
 }
 
 // Stands in for CUB's scan kernel. It works in place.
-EXPORT void simulator_scan(void* items, u64 count, int item_bytes, int is_float, int multiplies, void* stream) {
+EXPORT void simulator_scan(void* items, u64 count, int item_bytes, int is_float, int multiplies,
+                           void* stream) {
   LOCK;
-  const std::map<int, void (*)(void*, u64, bool)> scans = {
-      {1, scan<u8>}, {2, scan<u16>}, {4, is_float ? scan<float> : scan<u32>}, {8, is_float ? scan<double> : scan<u64>}};
+  const std::map<int, void (*)(void*, u64, bool)> scans = {{1, scan<u8>},
+                                                           {2, scan<u16>},
+                                                           {4, is_float ? scan<float> : scan<u32>},
+                                                           {8, is_float ? scan<double> : scan<u64>}};
   submit(stream_of(stream), [=, run = scans.at(item_bytes)] { run(items, count, multiplies); });
 }

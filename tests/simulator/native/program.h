@@ -85,8 +85,8 @@ struct Kernel {
   std::vector<std::pair<int, u64>> locals;     // a register and its offset in local memory
   int local_bytes = 0;
   std::vector<Extent> parameters, shared_arrays;
-  int shared_bytes = 0;  // of the static arrays
-  int shared_end = 0;    // where dynamic shared memory starts, after those and the gaps between them
+  int shared_bytes = 0;         // of the static arrays
+  int shared_end = 0;           // where dynamic shared memory starts, after those and the gaps between them
   int most_dynamic_shared = 0;  // if the host has asked for more than the default
   alignas(64) char arguments[4096];
 };

@@ -77,7 +77,8 @@ std::vector<Instruction> in_reconverging_order(const std::vector<Instruction>& c
     result.insert(result.end(), code.begin() + block, code.begin() + end);
     const bool next_is_in_place = index + 1 < order.size() && order[index + 1] == end;
     if (falls_through(code[end - 1]) && !next_is_in_place)
-      result.push_back({.flow = Flow::BRANCH, .counted = false, .target = end, .opcode = code[end - 1].opcode});
+      result.push_back(
+          {.flow = Flow::BRANCH, .counted = false, .target = end, .opcode = code[end - 1].opcode});
   }
   for (Instruction& ins : result)
     if (ins.target >= 0) ins.target = new_start.at(ins.target);

@@ -8,11 +8,11 @@
 using streams::Event, streams::Stream;
 
 // The body may return a status; if it does not, the call has succeeded.
-#define RUNTIME(name, parameters, ...)   \
+#define RUNTIME(name, parameters, ...)     \
   EXPORT int simulated_##name parameters { \
-    LOCK;                                \
-    __VA_ARGS__;                         \
-    return OK;                           \
+    LOCK;                                  \
+    __VA_ARGS__;                           \
+    return OK;                             \
   }
 #define START \
   if (const int status = start_cuda()) return status
@@ -58,12 +58,15 @@ cudaDeviceProp properties() {
 }
 
 cudaPointerAttributes describe_pointer(void* pointer) {
-  if (memory::on_device((u64)pointer)) return {cudaMemoryTypeDevice, memory::device_of((u64)pointer), pointer, nullptr};
+  if (memory::on_device((u64)pointer))
+    return {cudaMemoryTypeDevice, memory::device_of((u64)pointer), pointer, nullptr};
   if (memory::is_pinned((u64)pointer)) return {cudaMemoryTypeHost, current_device, pointer, pointer};
   return {cudaMemoryTypeUnregistered, cudaInvalidDeviceId, nullptr, pointer};
 }
 
-double seconds_now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+double seconds_now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 }  // namespace
 

@@ -44,7 +44,8 @@ void catch_up(Stream& stream) {
   if (!stream.blocking) return;
   const Stream* const standard = defaults[stream.device];
   for (const auto [_, other] : live) {
-    const bool linked = other->blocking && other->device == stream.device && (other == standard) != (&stream == standard);
+    const bool linked =
+        other->blocking && other->device == stream.device && (other == standard) != (&stream == standard);
     if (linked) merge(stream.clock, other->clock);
   }
 }
@@ -64,7 +65,9 @@ void destroy(Stream* stream) {
 }
 
 // Handles 0 to 2 name default streams.
-Stream& from_handle(void* handle, int device) { return (u64)handle <= 2 ? *defaults[device] : *(Stream*)handle; }
+Stream& from_handle(void* handle, int device) {
+  return (u64)handle <= 2 ? *defaults[device] : *(Stream*)handle;
+}
 
 void enqueue(Stream& stream, std::function<void()> run, bool is_work) {
   if (stream.queue.size() >= QUEUE_DEPTH) run_until(stream, stream.done + 1);

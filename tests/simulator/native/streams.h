@@ -55,7 +55,8 @@ bool is_ordered(memory::Stamp);
 inline bool use(memory::Grain& grain, bool writes) {
   auto ordered = [](memory::Stamp stamp) { return stamp.stream == running.stream || is_ordered(stamp); };
   const bool safe = ordered(grain.written) && (!writes || ordered(grain.read));
-  (writes ? grain.written : grain.read) = running;
+  if (writes) grain.written = running;
+  else if (ordered(grain.read)) grain.read = running;  // or a later write would miss the other reader
   return safe;
 }
 constexpr const char* UNORDERED = "two streams use the same memory, and neither waits for the other";
