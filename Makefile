@@ -9,7 +9,7 @@ SIMULATOR := $(if $(filter cuda12,$(CUDA)),,test-simulator)
 # The files that record an install of the package, and of each of the given extras.
 installed = $(VENV)/package $(addprefix $(VENV)/extra-,$1)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench counts
 .NOTPARALLEL:
 
 demo: $(call installed,$(CUDA))
@@ -23,8 +23,11 @@ lint: $(call installed,lint)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(call installed,$(CUDA) plot cli)
+bench: $(call installed,$(CUDA) cli sql onnx)
 	$(BIN)/python -m bench $(ARGS)
+
+counts: $(call installed,test-simulator)
+	$(BIN)/python -m bench.counts $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

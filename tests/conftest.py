@@ -21,6 +21,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--switch", action="append", default=[], metavar="NAME=VALUE", help="a setting of the simulated GPU"
     )
+    parser.addoption("--every-variant", action="store_true", help="compile all variants of the kernels")
 
 
 def pytest_configure(config):

@@ -2,16 +2,18 @@
 
 import re
 import shlex
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
-import matplotlib
-import matplotlib.pyplot as plt
 import pytest
 
+from gpu_dtree.cli.arguments import build_parser
 from gpu_dtree.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+OPTIONAL = "matplotlib", "duckdb", "dask", "onnxruntime", "sqlglot", "polars", "shap", "treelite"
 BLOCK = re.compile(r"^(?P<indent> *)```(?P<language>\w*)\n(?P<code>.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 
@@ -30,8 +32,10 @@ def examples(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
+    if absent := [name for name in OPTIONAL if not find_spec(name)]:
+        pytest.skip(f"the examples need {', '.join(absent)}")
     monkeypatch.chdir(tmp_path)
-    matplotlib.use("agg")
+    monkeypatch.setenv("MPLBACKEND", "agg")
     namespace = {"__name__": "__main__"}
     try:
         for kind, example in examples(page):
@@ -40,12 +44,14 @@ def test_examples_run(page, tmp_path, monkeypatch):
             else:
                 assert main(example) == 0, example
     finally:
-        plt.close("all")
+        if pyplot := sys.modules.get("matplotlib.pyplot"):
+            pyplot.close("all")
 
 
 def test_every_command_has_an_example():
     commands = {example[0] for kind, example in examples(ROOT / "docs/cli.md") if kind == "command"}
-    assert commands == {"demo", "info", "fit", "predict", "show", "splits"}
+    listed = re.findall(r"(?m)^    (\w+)  ", build_parser().format_help())
+    assert commands == set(listed) - {"check"}  # which needs a GPU
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

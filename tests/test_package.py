@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 
 def build(hook, source, folder):
     """Call one of the build backend's hooks, as pip does."""
+    pytest.importorskip("hatchling")
     script = f"import sys, hatchling.build; print(hatchling.build.{hook}(sys.argv[1]))"
     done = subprocess.run([sys.executable, "-c", script, folder], cwd=source, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -45,7 +46,7 @@ def run_from(site, script, *arguments):
 
 def test_the_wheel_holds_one_package_with_every_kernel(site):
     def contents(folder):
-        return {path.name: path.read_bytes() for path in folder.glob("*.cu*")}
+        return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.cu*")}
 
     assert contents(site / "gpu_dtree/kernels") == contents(ROOT / "kernels") != {}
     assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["gpu_dtree"]

@@ -1,58 +1,79 @@
-"""Every variant of every kernel compiles to machine code with the real compiler."""
+"""The kernels compile to machine code, with the oldest and the newest compiler and GPU that we support.
 
-import hashlib
-import os
+The other tests stop at PTX for one architecture. `--every-variant` widens the sample here to all.
+"""
+
+import subprocess
+import sys
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import PackageNotFoundError
+from importlib import metadata
 
 import pytest
 
 from gpu_dtree.backends.cuda.sources import KERNELS, OPTIONS, source
 from gpu_dtree.backends.cuda.variants import all_variants
-from tests.kernels.nvrtc import WHEELS, Nvrtc
-from tests.simulator.build import CACHE
+from tests.kernels import nvrtc
+from tests.simulator.build import CACHE, digest
 
 ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
-STAGES = sorted(path.stem for path in KERNELS.glob("*.cu"))
 PASSED = CACHE.with_name("nvrtc")
 """An empty file for each compile that passed, named by all that went into it."""
 
-
-@pytest.fixture(scope="module", params=WHEELS, ids="nvrtc{}".format)
-def nvrtc(request):
-    try:
-        return Nvrtc(request.param)
-    except PackageNotFoundError:
-        pytest.skip(f"{WHEELS[request.param]} is not installed")
+VARIANTS = defaultdict(list)
+for stage, defines in all_variants():
+    VARIANTS[stage].append(defines)
 
 
-def errors(nvrtc, code, defines, architecture):
-    flags = (f"-D{key}={int(value) if isinstance(value, bool) else value}" for key, value in defines.items())
-    options = (*OPTIONS, *ADDED_BY_CUPY, f"-arch=sm_{architecture}", *flags)
-    passed = PASSED / hashlib.sha256(repr((nvrtc.version, code, options)).encode()).hexdigest()
-    if not passed.exists():
-        if log := nvrtc.errors(code, options):
-            return f"{options}\n{log}"
-        PASSED.mkdir(parents=True, exist_ok=True)
-        passed.touch()
-    return ""
+@pytest.fixture(params=[(12, "75"), (13, "newest")], ids=["nvrtc12-sm_75", "nvrtc13-newest"])
+def errors(request):
+    """`errors(code, defines)` is the compiler's log if it fails."""
+    major, architecture = request.param
+    wheel = next(metadata.distributions(name=nvrtc.WHEELS[major]), None)
+    if wheel is None or sys.platform != "linux":
+        pytest.skip(f"needs {nvrtc.WHEELS[major]} on Linux")
+
+    def compile_(code, defines):
+        flags = (
+            f"-D{key}={int(value) if isinstance(value, bool) else value}" for key, value in defines.items()
+        )
+        arguments = str(major), architecture, *OPTIONS, *ADDED_BY_CUPY, *flags
+        passed = PASSED / digest(wheel.version, code, arguments)
+        if not passed.exists():
+            command = sys.executable, nvrtc.__file__, *arguments
+            done = subprocess.run(command, input=code, capture_output=True, encoding="utf-8")
+            if done.returncode:
+                return f"{arguments}\n{done.stderr}"
+            PASSED.mkdir(parents=True, exist_ok=True)
+            passed.touch()
+        return ""
+
+    return compile_
 
 
-def test_every_stage_has_variants():
-    assert sorted({stage for stage, _ in all_variants()}) == STAGES
+def sample(variants):
+    """A few variants, among which each define takes each of its values."""
+    wanted = {setting for defines in variants for setting in defines.items()}
+    while True:
+        best = max(variants, key=lambda defines: len(wanted & defines.items()))
+        yield best
+        wanted -= best.items()
+        if not wanted:
+            return
 
 
-@pytest.mark.parametrize("newest", [False, True], ids=["sm_75", "newest"])
-@pytest.mark.parametrize("stage", STAGES)
-def test_every_variant_compiles(nvrtc, stage, newest):
-    architecture = max(nvrtc.architectures()) if newest else 75
-    variants = [defines for name, defines in all_variants() if name == stage]
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
-        logs = threads.map(lambda defines: errors(nvrtc, source(stage), defines, architecture), variants)
-        log = next(filter(None, logs), "")
+def test_every_source_file_has_variants():
+    assert set(VARIANTS) == {path.stem for path in KERNELS.glob("*.cu")}
+
+
+@pytest.mark.parametrize("stage", VARIANTS)
+def test_the_variants_compile(errors, stage, pytestconfig):
+    variants = VARIANTS[stage] if pytestconfig.getoption("--every-variant") else sample(VARIANTS[stage])
+    with ThreadPoolExecutor(2) as threads:
+        log = next(filter(None, threads.map(lambda defines: errors(source(stage), defines), variants)), "")
     assert not log, log
 
 
-def test_a_kernel_that_cannot_run_is_reported(nvrtc):
+def test_a_kernel_that_cannot_run_is_reported(errors):
     code = 'extern "C" __global__ void k(int* a) { __shared__ int s[1 << 20]; s[*a] = 1; *a = s[a[1]]; }'
-    assert "too much shared data" in errors(nvrtc, code, {}, 75)
+    assert "too much shared data" in errors(code, {})
