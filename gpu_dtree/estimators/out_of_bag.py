@@ -12,6 +12,7 @@ from sklearn.metrics import r2_score
 from gpu_dtree.arrays import Array, to_host
 from gpu_dtree.backends import select_backend
 from gpu_dtree.backends.protocol import Backend
+from gpu_dtree.data.table import Targets
 from gpu_dtree.estimators.folds import Grower, deal_folds, without_rows
 from gpu_dtree.estimators.prepared import PreparedFit
 from gpu_dtree.growth.sampling import Bagger, tree_seeds
@@ -23,7 +24,7 @@ def out_of_bag(
 ) -> dict[str, Any]:
     """The `oob_` attributes."""
     means = _out_of_bag_means(prepared, trees, seeds)
-    by_chance = _weights_are_equal(prepared)
+    by_chance = _is_random_sample(prepared.targets, ~np.isnan(means[:, 0, 0]))
     if not by_chance:
         _predict_rows_in_every_bag(grow, prepared, seeds, means)
     scored = ~np.isnan(means[:, 0, 0])
@@ -47,9 +48,12 @@ def out_of_bag(
     return {name: shown, "oob_score_": score}
 
 
-def _weights_are_equal(prepared: PreparedFit) -> bool:
-    """If so, the rows that are in every bag are a random sample, and a score may leave them out."""
-    return prepared.targets.weights is None or not np.ptp(to_host(prepared.targets.weights))
+def _is_random_sample(targets: Targets, scored: np.ndarray) -> bool:
+    """Whether the rows that were ever out of bag can stand for all: equal weights, and no class left out."""
+    if targets.weights is not None and np.ptp(to_host(targets.weights)):
+        return False
+    labels = to_host(targets.values)[scored] if targets.n_classes else np.empty((0, 0))
+    return tuple(len(np.unique(output)) for output in labels.T) == targets.n_classes
 
 
 def _predict_rows_in_every_bag(

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 from gpu_dtree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, load
@@ -62,6 +63,14 @@ def test_the_choice_is_the_same_on_every_device_and_is_saved(device, tmp_path):
         np.testing.assert_equal(each.cv_results_, reference.cv_results_)
         assert_array_equal(each.predict(X), reference.predict(X))
     assert not hasattr(model.set_params(ccp_alpha=0.0, device="cpu").fit(X, y), "cv_results_")
+
+
+def test_input_on_a_gpu_or_sparse_gives_the_same_choice(cuda):
+    matrix, model = X[["x", "z"]].to_numpy(), DecisionTreeClassifier(ccp_alpha="cv", max_depth=2)
+    expected = model.set_params(device="cpu").fit(matrix, LABELS, WEIGHTS).cv_results_
+    np.testing.assert_equal(model.fit(sparse.csr_array(matrix), LABELS, WEIGHTS).cv_results_, expected)
+    model.set_params(device="cuda").fit(*map(cuda.asarray, (matrix, LABELS, WEIGHTS)))
+    np.testing.assert_equal(model.cv_results_, expected)
 
 
 @pytest.mark.parametrize("scale", [1, 2.0**-300, 2.0**300])

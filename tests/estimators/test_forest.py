@@ -183,6 +183,13 @@ def test_heavy_rows_are_scored_out_of_bag_too(n_rare, device):
     assert forest.oob_score_ == pytest.approx(0.5, abs=0.12)
 
 
+def test_a_class_that_is_in_every_bag_by_chance_is_scored():
+    forest = RandomForestClassifier(1, oob_score=balanced_accuracy_score, random_state=0)
+    rare = np.arange(90) == clone(forest).set_params(oob_score=False).fit(X, LABELS).estimators_samples_[0][0]
+    assert forest.fit(X, rare).oob_score_ <= 0.5
+    assert forest.oob_decision_function_[rare].tolist() == [[1, 0]]
+
+
 def test_heavy_rows_that_can_be_predicted_score_well():
     rare = X[:, 0] > 1.2
     forest = RandomForestClassifier(20, class_weight="balanced", oob_score=balanced_accuracy_score)

@@ -1,6 +1,8 @@
 """Forests whose `estimators_` come from more than one fit give the right answer, or refuse."""
 
 import pickle
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -35,6 +37,17 @@ def test_other_categories_give_the_mean_of_the_trees(device, tmp_path):
         assert_allclose(model.predict_proba(rows), expected)
     assert first[2] is second[0]
     assert first.export_text(tree=2).splitlines()[1:] == second.export_text(tree=0).splitlines()[1:]
+
+
+def test_an_export_has_the_categories_of_every_tree():
+    pytest.importorskip("sqlglot")
+    model = forest()
+    model.estimators_ += forest(X.assign(town=list("eadz") * 10)).estimators_
+    rows = pd.DataFrame({"x": 0, "town": list("abcdez")})
+    with closing(sqlite3.connect(":memory:")) as database:
+        rows.to_sql("t", database)
+        shares = database.execute(f"SELECT {model.to_sql('sqlite', probability_of='dog')} FROM t").fetchall()
+    assert_allclose(shares, model.predict_proba(rows)[:, 1:])
 
 
 def test_equal_categories_that_are_written_differently_are_joined():
