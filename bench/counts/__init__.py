@@ -153,18 +153,17 @@ def count(workload: str | Workload, n_rows: int = 20_000, depth: int = 6, replay
 def _prepare(workload: Workload, n_rows: int, depth: int) -> Callable[[], object]:
     import cupy as cp
 
-    X, y, weights = _data(workload, n_rows)
-    on_gpu = [None if array is None else cp.asarray(array) for array in (X, y, weights)]
+    X, y, weights = (array if array is None else cp.asarray(array) for array in _data(workload, n_rows))
     parameters = {"device": "cuda", **workload.parameters}
     if workload.n_nominal:
         parameters["categorical_features"] = list(range(workload.n_nominal))
     if workload.action == "splitter":
         nodes = cp.asarray(np.arange(n_rows) % 64)
         parameters |= {
-            "sample_weight": on_gpu[2],
+            "sample_weight": weights,
             "criterion": "gini" if workload.n_classes else "squared_error",
         }
-        return lambda: gpu_dtree.Splitter(*on_gpu[:2], **parameters).best_splits(nodes)
+        return lambda: gpu_dtree.Splitter(X, y, **parameters).best_splits(nodes)
 
     name = "RandomForest" if workload.n_trees else "DecisionTree"
     name += "Classifier" if workload.n_classes else "Regressor"
@@ -172,12 +171,12 @@ def _prepare(workload: Workload, n_rows: int, depth: int) -> Callable[[], object
         parameters |= {"n_estimators": workload.n_trees, "random_state": 0}
     model = getattr(gpu_dtree, name)(max_depth=depth, **parameters)
     if workload.action == "fit":
-        return lambda: model.fit(*on_gpu)
-    model.fit(*on_gpu).predict(on_gpu[0][:1])  # the first prediction also packs the trees
-    return lambda: model.predict(on_gpu[0])
+        return lambda: model.fit(X, y, weights)
+    model.fit(X, y, weights).predict(X[:1])  # the first prediction also packs the trees
+    return lambda: model.predict(X)
 
 
-def _data(workload: Workload, n_rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+def _data(workload: Workload, n_rows: int) -> tuple[Any, Any, Any]:
     X, y = make_data(n_rows, workload.n_columns, workload.n_classes)
     rng = np.random.default_rng(0)
     if workload.n_outputs > 1:

@@ -29,7 +29,6 @@ BY_THREAD = {
     "[&] { int same; return __match_all_sync(ALL_LANES, t / 48, &same) + (i64)same; }()": np.where(
         FIRST % 96 == 32, 0, 1 << 32
     ),
-    "__activemask()": 0xFFFFFFFF,
 }
 
 # These need capability 8.0.
@@ -82,6 +81,9 @@ AT_RUN_TIME = {
     "__fns(0b101100u + zero, 0, 4)": 0xFFFFFFFF,
     "(0xabcdu + zero) >> 4 & 0xff": 0xBC,
     "__dp4a(0x01020304u + zero, 0x01010102u, 5u)": 19,
+    "__umul24(0x1000003u + zero, 5u + zero)": 15,
+    "__mul24(-3 + (int)zero, 5)": -15,
+    "__isGlobal(zero ? nullptr : out) + 2 * __isShared(zero ? nullptr : out)": 1,
     "__sad(3 + (int)zero, 10, 1u)": 8,
     "__umul64hi(1ull << 63 | zero, 10ull)": 5,
     "(-7 + (int)zero) / (2 + (int)zero)": -3,

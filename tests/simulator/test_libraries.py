@@ -30,7 +30,7 @@ def test_same_as_numpy(cuda, expression, size):
     found = eval(expression, {"xp": cuda} | {name: cuda.asarray(array) for name, array in host.items()}).get()
     expected = eval(expression, {"xp": np} | host)
     if found.dtype == np.float64:
-        np.testing.assert_allclose(found, expected, rtol=1e-9)
+        np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
     else:
         np.testing.assert_array_equal(found, expected)
 

@@ -2,6 +2,7 @@
 #include <cfenv>
 
 #include "lanes.h"
+#include "memory.h"
 #include "races.h"
 
 namespace {
@@ -50,6 +51,13 @@ Run decode_flow(Instruction& ins, const Opcode& op) {
   return nothing;
 }
 
+Run decode_space_test(const Opcode& op) {
+  if (op.has("global")) return OF_TYPE(u64, memory::on_device(a));
+  if (op.has("shared")) return OF_TYPE(u64, a - (u64)machine.shared < SHARED_SPAN);
+  if (op.has("local")) return OF_TYPE(u64, a - (u64)machine.local.data() < machine.local.size());
+  return nullptr;
+}
+
 Run choose(Instruction& ins, const Opcode& op) {
   if (op.is({"shfl", "vote", "match", "redux"}) || op.has("warp")) return decode_collective(ins, op);
   if (op.is({"ld", "ldu", "st", "atom", "red"})) return decode_access(ins, op);
@@ -65,6 +73,7 @@ Run choose(Instruction& ins, const Opcode& op) {
   if (op.name == "activemask") return RUN {
       FOR_EACH_LANE (lane, active) OPERAND(0)[lane] = active;
     };
+  if (op.name == "isspacep") return decode_space_test(op);
   if (op.name == "selp") return OF_TYPE(u64, c & 1 ? a : b);
   if (op.name == "setp") return ins.n_operands == 3 ? decode_comparison(op) : nullptr;
   if (op.name == "cvt") return decode_conversion(ins, op);

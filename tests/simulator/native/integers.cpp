@@ -144,6 +144,8 @@ Run decode_integer(Instruction& ins, const Opcode& op) {
     if (op.has("hi")) return SAME(high_product(a, b) + c);
     return INTEGERS(FORMULA(i64, T, T, i64, (i64)a * (i64)b + c));
   }
+  if (op.is({"mul24", "mad24"}) && op.has("lo"))
+    return SAME(extract_field(a, 0, 24) * extract_field(b, 0, 24) + c);
   if (name == "dp4a") {
     ins.mode = (op.types[0] == "s32") + 2 * (op.types[1] == "s32");
     return OF_TYPE(u32, dot_of_bytes(a, b, mode) + c);
