@@ -6,6 +6,7 @@ from abc import ABCMeta, abstractmethod
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
@@ -185,14 +186,8 @@ class Classifier(ClassifierMixin, TreeModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`."""
-        truth, predicted = on_host(y), to_host(self.predict(X))
-        if predicted.dtype.kind in "biuf" and predicted.ndim == 1:
-            if getattr(truth, "dtype", None) == np.dtype(object):
-                truth = np.asarray(truth).tolist()  # fit takes numbers as objects; the metric does not
-        else:
-            truth = _rows_right(truth, predicted)
-            predicted = np.ones_like(truth)
-        return accuracy_score(truth, predicted, sample_weight=on_host(sample_weight))
+        right = _rows_right(y.toarray() if sparse.issparse(y) else on_host(y), to_host(self.predict(X)))
+        return accuracy_score(np.ones_like(right), right, sample_weight=on_host(sample_weight))
 
     def _label_dtype(self) -> np.dtype:
         """One type that holds the labels of every output unchanged."""
@@ -226,7 +221,7 @@ class Regressor(RegressorMixin, TreeModel):
 
 
 def _rows_right(y: Any, predicted: np.ndarray) -> np.ndarray:
-    """Whether each row has all its outputs right, for the labels that scikit-learn's metric refuses."""
+    """Whether each row has every output right. y is read as at fit: scikit-learn takes fewer types."""
     predicted = predicted.reshape(len(predicted), -1)
     targets, classes = read_targets(y, len(predicted), FOR_CLASSES[0])
     if len(classes) != predicted.shape[1]:

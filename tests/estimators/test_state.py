@@ -139,7 +139,14 @@ def test_a_model_that_insists_on_a_gpu_opens_without_one(model, stored_by, tmp_p
         assert_array_equal(tree.apply(X), opened.apply(X)[:, index])
 
 
-def test_labels_cut_from_an_object_array_can_be_scored(model):
+def test_huge_labels_are_scored_exactly():
+    labels = [2**63 + 1, 2**63 + 2, 5]
+    model = DecisionTreeClassifier().fit(np.eye(3), labels)
+    assert model.score(np.eye(3), labels) == 1
+    assert model.score(np.eye(3), [2**63 + 2, 2**63 + 1, 5], sample_weight=[1, 1, 2]) == 0.5
+
+
+def test_labels_taken_from_an_object_array_can_be_scored(model):
     assert model.fit(X, y.astype(object)).score(X, y.astype(object)) == np.mean(model.predict(X) == y)
 
 
