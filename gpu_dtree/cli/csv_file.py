@@ -22,6 +22,7 @@ HEADER_SEARCH_LINES = 50
 ONE_TABLE = "Keep one table, with one header, in the file."
 logging.getLogger("bs4.dammit").disabled = True  # its failures are reported as errors
 csv.field_size_limit(2**31 - 1)  # under the wrong separator, a whole line is one field
+_NUMBER_BUT_NO_YEAR = r"(?!20\d\d$)-?[\d.,]+"  # a year may be a title
 _GROUPED = r"(?<![\w.,])[1-9]\d?\d?\.\d{3}(?![\w.,])"
 _FRACTION = rf"(?<![\w.,])(?!{_GROUPED})\d+\.\d+(e[+-]?\d+)?(?![\w.,])"
 
@@ -33,7 +34,7 @@ def decode(path: Path, given: str | None, stored: str | None) -> str:
     decoded = UnicodeDammit(data, user_encodings=["utf-8", stored or "windows-1252"])
     if decoded.contains_replacement_characters:
         raise ValueError("It is neither UTF-8 nor Windows-1252. Pass --encoding.")
-    if not stored and not (used := decoded.original_encoding or "utf-8").startswith("utf"):
+    if not (used := decoded.original_encoding or "utf").startswith("utf") and used != str(stored).lower():
         warnings.warn(f"{path} is not UTF-8. It was read as {used}; --encoding names another.", stacklevel=1)
     return decoded.unicode_markup or ""
 
@@ -44,7 +45,8 @@ def read_csv(text: str, expected: Collection[str], options: Mapping[str, Any]) -
     if not text.strip() or "\0" in text[:2]:
         raise ValueError("It is empty, or it is not text in this encoding (see --encoding).")
     lines = text.split("\n", HEADER_SEARCH_LINES)[:HEADER_SEARCH_LINES]
-    separator, header, n_above = _find_header(lines, expected, options.get("separator"))
+    likeliest = options.get("separator") or (";" if options.get("decimal") == "comma" else ",")
+    separator, header, n_above = _find_header(lines, expected, likeliest.replace(r"\t", "\t"))
     # Titles are blanked rather than removed, so that messages give the file's own line numbers.
     text = "\n" * n_above + text.split("\n", n_above)[-1]
     unsure = separator != "," and "decimal" not in options and "." in text and not re.search(_FRACTION, text)
@@ -52,9 +54,8 @@ def read_csv(text: str, expected: Collection[str], options: Mapping[str, Any]) -
         raise ValueError(f"The point in {found[0]} may group thousands. Pass --decimal point or comma.")
     dialect: dict[str, Any] = {"sep": separator, "quotechar": '"', "escapechar": '"', "header": False}
     dialect |= {"skiprows": n_above, "columns": {str(i): "VARCHAR" for i in range(len(header))}}
-    with connect(
-        f". Each row needs the header's number of fields, and each quote its end. {ONE_TABLE}"
-    ) as database:
+    hint = f". Each row needs as many values as the header, and each quote its end. {ONE_TABLE}"
+    with connect(hint) as database:
         rows = database.read_csv(io.BytesIO(text.encode()), auto_detect=False, **dialect).to_arrow_table()
     table = rows.slice(1).rename_columns(header)
     _refuse_second_header(table)
@@ -63,26 +64,25 @@ def read_csv(text: str, expected: Collection[str], options: Mapping[str, Any]) -
     return table.slice(0, stop), filled[:stop]
 
 
-def _find_header(lines: list[str], expected: Collection[str], own: str | None) -> tuple[str, list[str], int]:
-    """The separator, the header's names and the number of lines above it."""
+def _find_header(lines: list[str], expected: Collection[str], first: str) -> tuple[str, list[str], int]:
+    """The separator, names and line index of the first row with the most expected names."""
     keys, candidates = set(map(name_key, expected)), []
-    for mark in dict.fromkeys([(own or ",").replace(r"\t", "\t"), *",;\t|"]):
+    for mark in dict.fromkeys([first, *",;\t|"]):
         # The csv module takes only separators of one character.
         marked = (line.replace(mark, "\x1f") + "\n" for line in lines)
-        reader, start, above = csv.reader(marked, delimiter="\x1f", skipinitialspace=True), 0, []
+        reader, start = csv.reader(marked, delimiter="\x1f", skipinitialspace=True), 0
+        above: list[list[str]] = []
         for row in reader:
             fields = [name_key(field) for field in row if field.strip()]
             n_expected = len(keys.intersection(fields))
             merit = n_expected, len(fields) > 1 if n_expected else len(row)
-            candidates.append(
-                (merit, mark, [name.replace("\x1f", mark).strip() for name in row], start, above)
-            )
+            header = [name.replace("\x1f", mark).strip() for name in row]
+            candidates.append((merit, mark, header, start, above))
             start, above = reader.line_num, [*above, fields] if fields else above
     _, separator, header, n_above, above = max(candidates, key=lambda candidate: candidate[0])
     names = set(map(name_key, header))
     for fields in above:
-        # A year may be a title.
-        numbers = [re.fullmatch(r"(?!20\d\d$)-?[\d.,]+", field) for field in fields]
+        numbers = [re.fullmatch(_NUMBER_BUT_NO_YEAR, field) for field in fields + header]
         is_data = numbers[0] or (any(numbers) and len(fields) >= len(header))
         if is_data or (len(fields) > 1 and fields is not above[-1] and names.intersection(fields)):
             raise ValueError(f"Line {n_above + 1} is a header below other rows of data. {ONE_TABLE}")

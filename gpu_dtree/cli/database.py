@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import duckdb
 import fsspec  # noqa: F401  (DuckDB reads from memory through it; this names it if it is absent)
 
-_CONFIG = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
+_CONFIG = {"autoinstall_known_extensions": "0", "autoload_known_extensions": "0", "temp_directory": ""}
 
 
 @contextmanager

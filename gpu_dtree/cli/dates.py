@@ -13,16 +13,8 @@ _DOTTED = r"\d\d?\.\d\d?\.\d{4}|[0-3]\d\.[01]\d\.\d\d"
 DATE = rf"({_YEAR_FIRST}|({_DAY_AND_MONTH})(\d\d){{1,2}}|{_DOTTED})([ T]\d\d?:\d\d.*)?"
 # DuckDB's cast would take any word after the time, such as PM, for a zone.
 _ISO = _YEAR_FIRST + r"([ T][\d:.]+ ?(Z|UTC|GMT|[+-][\d:]+|\w+/[\w/]+)?)?"
-_TIMES = [
-    "",
-    " %H:%M",
-    " %H:%M:%S",
-    " %I:%M %p",
-    " %I:%M:%S %p",
-    " %I:%M:%S.%f %p",
-    " %I:%M%p",
-    " %I:%M:%S%p",
-]
+_CLOCKS = [" %I:%M", " %I:%M:%S", " %I:%M:%S.%f"]
+_TIMES = ["", " %H:%M", " %H:%M:%S", *(clock + half for clock in _CLOCKS for half in (" %p", "%p"))]
 _DAYS = ["%d.%m.%Y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%Y-%m-%d", "%Y/%m/%d"]
 _ORDERS = ["%d/%m/%Y", "%d-%m-%Y"], ["%m/%d/%Y", "%m-%d-%Y"]
 
@@ -47,10 +39,8 @@ def as_datetimes(name: str, values: Values, notation: Notation, zone: str | None
     if other["time"].null_count:
         notation.day_first.setdefault(name, best is readings[0])
     elif name not in notation.day_first and not other.equals(best):
-        same, hint = (
-            pc.equal(best["time"], other["time"]),
-            "Pass --date-format, such as %d/%m/%Y or %m/%d/%Y.",
-        )
+        hint = "Pass --date-format, such as %d/%m/%Y or %m/%d/%Y."
+        same = pc.equal(best["time"], other["time"])
         refuse_value(name, text, same.take(rows), "clearly day or month first", hint)
     times = best["time"].cast(pa.timestamp("us", zone))
     if pc.any(best["nanoseconds"].cast(pa.bool_())).as_py():
@@ -62,16 +52,14 @@ def read_dates(text: pa.Array, notation: Notation, zone: str | None = None) -> l
     """`text` in the stated format, or else day first and month first. `short` marks two-digit years."""
     stated = notation.date_format
     guesses = [[day + time for day in days + _DAYS for time in _TIMES] for days in _ORDERS]
-    parsers = [
-        "if(regexp_full_match(v, $iso), try_cast(v AS TIMESTAMPTZ), NULL)",
-        "try_strptime(v, $formats)",
-    ]
+    iso = "if(regexp_full_match(v, $iso), try_cast(v AS TIMESTAMPTZ), NULL)"
+    formatted = "try_strptime(v, $formats)"
     query = r"""
         SELECT year(t) < 100 OR ($two_digits AND NOT regexp_matches(v, '^\d{{4}}[-/]')) AS short,
             t + to_years(if(short, 100 * ceil(($first_year - year(t)) / 100), 0)::INT) AS time,
             rpad(regexp_extract(v, ':\d\d\.\d{{6}}(\d{{1,3}})', 1), 3, '0')::BIGINT AS nanoseconds
         FROM (SELECT v, coalesce({}::TIMESTAMPTZ, {}::TIMESTAMPTZ) AS t FROM texts)
-    """.format(*(parsers[::-1] if stated else parsers))  # ISO is much quicker than a list of formats
+    """.format(*((formatted, iso) if stated else (iso, formatted)))  # ISO is quicker than many formats
     common = {"iso": _ISO, "two_digits": "%y" in (stated or ""), "first_year": notation.first_year or 1970}
     with connect() as database:
         database.execute("SET TimeZone = ?", [zone or "UTC"]).register("texts", pa.table({"v": text}))

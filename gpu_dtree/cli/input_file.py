@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,10 +39,7 @@ class InputFile:
                 text = decode(path, options.encoding, stored.get("encoding"))
                 self.table, self.filled = read_csv(text, expected, chosen)
             else:
-                table = pyarrow.parquet.read_table(path.absolute(), filesystem=pyarrow.fs.LocalFileSystem())
-                # pandas stores an unnamed index under a made-up name.
-                names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
-                self.table, self.filled = table.rename_columns(names), np.ones(table.num_rows, bool)
+                self.table, self.filled = _read_parquet(path)
         except (ValueError, pa.ArrowException) as error:
             raise ValueError(f"Cannot read {path}: {error}") from error
         if not self.filled.any():
@@ -64,3 +62,13 @@ class InputFile:
 
     def __getitem__(self, name: str) -> Values:
         return self.table[self.find(name)]
+
+
+def _read_parquet(path: Path) -> tuple[pa.Table, np.ndarray]:
+    dataset = pyarrow.parquet.ParquetDataset(path.absolute(), pyarrow.fs.LocalFileSystem())
+    if len({frozenset(part.physical_schema.names) for part in dataset.fragments}) > 1:
+        raise ValueError("Its files do not all have the same columns.")
+    table = dataset.read()
+    # pandas stores an unnamed index under a made-up name.
+    names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
+    return table.rename_columns(names), np.ones(table.num_rows, bool)

@@ -25,9 +25,8 @@ def read_target(
     if from_text and kind is None:
         # A few words among numbers are a fault, unless the user has said that these are classes.
         text = read.as_text(values, notation.missing)
-        if guess_kind(text, notation) != "numeric" or (
-            task and not pc.all(read.matches(text, read.NUMBER)).as_py()
-        ):
+        has_words = task and not pc.all(read.matches(text, read.NUMBER)).as_py()
+        if has_words or guess_kind(text, notation) != "numeric":
             kind = "nominal"
     y = convert(name, values, notation, kind)
     y = y.cast(y.type.value_type) if pa.types.is_dictionary(y.type) else y
@@ -41,12 +40,8 @@ def read_target(
         if from_text or pa.types.is_decimal(values.type):
             # Labels stay as written, since 1.1 is not 1.10. But 1.0 is 1, spelled as it was first.
             written = pc.if_else(y.is_valid(), read.as_text(values), None)
-            same = whole and np.all(np.abs(numbers) < 2**53)
-            y = (
-                written.take(pc.index_in(distinct, y.combine_chunks())).take(pc.index_in(y, distinct))
-                if same
-                else written
-            )
+            first_rows = pc.index_in(y, y.combine_chunks())
+            y = written.take(first_rows) if whole and np.all(np.abs(numbers) < 2**53) else written
     elif task is None and len(distinct) > min(MOST_UNASKED_CLASSES, max(FEW_CATEGORIES, n_rows / 2)):
         raise ValueError(
             f"The target {name!r} has {len(distinct):,} different values that are not numbers, such as "

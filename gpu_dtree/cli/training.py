@@ -71,6 +71,8 @@ def read_training(options: Namespace) -> Training:
     table = pa.table(columns) if used.all() else pa.table(columns).filter(used)
     weights = read_weights(file, options.weight, used)
     criterion = _criterion(options.criterion, classifies)
+    # Threads filled this in, and the same command must save the same bytes.
+    file.read_options["day_first"] = dict(sorted(file.notation.day_first.items()))
     return Training(table, target, y, weights, classifies, criterion, file.read_options)
 
 
@@ -103,6 +105,8 @@ def _read_feature(
         return Feature(name, None, f"left out: its values differ like an identifier's ({option} keeps it)")
     summary = str(_kind(values))
     if pa.types.is_dictionary(values.type):
+        # The files of a folder may have more categories together than their own index type holds.
+        values = values.cast(pa.dictionary(pa.int32(), values.type.value_type, values.type.ordered))
         categories = pc.unique(pa.chunked_array([chunk.dictionary for chunk in values.chunks]))
         number = count(len(categories), "category", "categories")
         summary += f", {number} ({listing(categories[:4].to_pylist(), 3)})"

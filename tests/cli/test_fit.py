@@ -62,7 +62,7 @@ def test_the_score_is_on_unseen_rows(shell, noise):
 
 
 def test_how_many_rows_the_score_trains_on(shell, noise, monkeypatch):
-    monkeypatch.setattr("gpu_dtree.cli.fit.QUICK_SCORE_ROWS", 150)
+    monkeypatch.setattr(pytest.importorskip("gpu_dtree.cli.fit"), "QUICK_SCORE_ROWS", 150)
     assert "on 100 rows, by a second model fitted on 150 " in shell.fit(as_csv(*noise))
     assert "fitted on 400 " in shell.fit(as_csv(*noise), "--full-score")
     assert "Held out" not in shell.fit(as_csv(*noise), "--no-score")

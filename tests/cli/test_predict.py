@@ -190,6 +190,7 @@ def test_the_model_remembers_how_its_file_was_spelled(shell):
     shell.fit(text, "--decimal", "comma", "--separator", "~", "--missing=-999")
     assert shell.predict(text) == ["low", "high", "gap"]
     assert shell.predict("id,v\n1,1.200\n2,-999\n", "--decimal", "point", "--missing", "?") == ["low", "low"]
+    assert shell.predict("v\n950,5\n", "--decimal", "comma") == ["low"]
     pq.write_table(pa.table({"v": [-999.0]}), "new.parquet")
     shell.ok("predict", "model", "new.parquet", "-o", "out.csv")
     assert shell.rows() == [{"prediction": "gap"}]
@@ -227,3 +228,10 @@ def test_explanations_of_two_outputs(shell, estimator):
     shell.ok("predict", "model", shell.write("x0\n2\n"), "--explain", "-o", "out.csv")
     explained = pd.read_csv("out.csv").loc[0, ["baseline_0", "shap_0_x0", "baseline_1", "shap_1_x0"]]
     np.testing.assert_allclose(explained, 0.5 if estimator is DecisionTreeClassifier else [1.5, 0.5, 20, 10])
+
+
+def test_categories_of_the_training_file_are_never_reported_as_unseen(shell):
+    text = "x,town,unused,y\n1,u,p,a\n1,v,p,b\n9,w,p,c\n9,u,p,c\n9,v,p,c\n"
+    shell.fit(text)
+    assert shell.predict(text) == list("abccc")
+    assert shell.err == ""

@@ -284,3 +284,15 @@ def test_task_and_labels(shell, labels, options, classifies, expected):
 def test_a_target_that_is_neither_numbers_nor_classes_is_refused(shell):
     assert "--decimal" in shell.fit_error("x;y\n1;1,5\n2;2,5\n3;7\n")
     assert "--task classification" in shell.fit_error("x,y\n" + "".join(f"1,name{i}\n" for i in range(30)))
+
+
+def test_a_folder_of_parquet_files(shell):
+    Path("parts").mkdir()
+    for part in "ab":
+        towns = pd.Categorical([f"{part}{i}" for i in range(100)] * 3)
+        pd.DataFrame({"town": towns, "y": part}).to_parquet(f"parts/{part}.parquet")
+    assert "200 categories" in shell.ok("fit", "parts", "-t", "y", "-o", "model")
+    assert "100.0%" in shell.ok("score", "model", "parts")
+    assert shell.err == ""
+    pd.DataFrame({"city": ["a1"], "y": "a"}).to_parquet("parts/c.parquet")
+    assert "same columns" in shell.error("predict", "model", "parts", "-o", "out.csv")

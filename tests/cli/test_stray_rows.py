@@ -17,8 +17,18 @@ HEADER, BODY = "region,area,y\n", "".join(ROWS)
         ("region,area\nn,1\ns,2\n" + HEADER + BODY, "Line 4"),
         ("p,q\n1,2\n\n" + HEADER + BODY, "Line 4"),
         (BODY + HEADER + BODY, "Line 13"),
+        ("x,answer\n1,y\n2,n\n", "Line 2"),
     ],
-    ids=["wider", "narrower", "joined files", "reordered", "target below", "another table", "header too low"],
+    ids=[
+        "wider",
+        "narrower",
+        "joined files",
+        "reordered",
+        "target below",
+        "another table",
+        "header too low",
+        "y is a value",
+    ],
 )
 def test_a_second_header(shell, content, place):
     message = shell.fit_error(content)
