@@ -153,7 +153,8 @@ def count(workload: str | Workload, n_rows: int = 20_000, depth: int = 6, replay
 def _prepare(workload: Workload, n_rows: int, depth: int) -> Callable[[], object]:
     import cupy as cp
 
-    X, y, weights = (array if array is None else cp.asarray(array) for array in _data(workload, n_rows))
+    X, y, weights = _data(workload, n_rows)
+    X, y, weights = cp.asarray(X), cp.asarray(y), None if weights is None else cp.asarray(weights)
     parameters = {"device": "cuda", **workload.parameters}
     if workload.n_nominal:
         parameters["categorical_features"] = list(range(workload.n_nominal))
