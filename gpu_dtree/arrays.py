@@ -38,6 +38,13 @@ def to_host(array: Array) -> np.ndarray:
         return array.get()
 
 
+def beside(first: Array, second: Array) -> tuple[Array, Array]:
+    """Both arrays in one place: on a GPU if either is."""
+    home = first if on_device(first) else second
+    with device_of(home):
+        return namespace_of(home).asarray(first), namespace_of(home).asarray(second)
+
+
 def spans(total: int, step: int) -> Iterator[slice]:
     """Consecutive slices of at most `step` items (and at least one) that cover `range(total)`."""
     step = max(1, step)

@@ -1,4 +1,4 @@
-// Float64 arithmetic with the same bits as gpu_dtree/backends/exact_math.py.
+// Float64 arithmetic with the same bits as gpu_dtree/exact_math.py.
 #pragma once
 #include "common.cuh"
 
@@ -19,3 +19,5 @@ __device__ inline int exponent_of(double x) {
   frexp(x, &exponent);
   return exponent;
 }
+
+__device__ inline int bit_length(i64 x) { return 64 - __clzll(x); }

@@ -11,4 +11,4 @@ __device__ inline u64 scramble(u64 key, u64 counter) {
 
 __device__ inline u64 child_key(u64 key, int side) { return scramble(key, (u64)side); }
 
-__device__ inline u32 column_rank(u64 key, int column) { return (u32)(scramble(key, (u64)column + 2) >> 32); }
+__device__ inline u32 feature_rank(u64 key, i64 feature) { return (u32)(scramble(key, (u64)feature + 2) >> 32); }

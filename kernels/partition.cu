@@ -1,133 +1,80 @@
-// A stable partition of each list, in one pass: the entries that go left, then those that go right.
+// A stable partition of each sorted column, in one pass: the rows that go left, then those that go right.
 //
 //   before   | a1 a2 b1 a3 b2 | c1 d1 c2 | e1 f1 |    nodes; a, c and e are left children
 //   after    | a1 a2 a3 | c1 c2 | b1 b2 | d1 |        e and f are leaves, and drop out
 //
-// A new-value bit passes on to the next survivor of each side.
-#include "entries.cuh"
+// A new-value bit passes on to the next row that each side keeps.
+#include "scan.cuh"
+#include "sorted_columns.cuh"
 
-constexpr int BLOCK_TILE = BLOCK * ITEMS;
-
-// What a stretch of a list gives one side, in 31 bits: | survivors | a new value began after the last |
+// What a segment of a column gives one side, in 31 bits:  | rows kept | a new value began after the last |
 typedef u32 Side;
-__device__ inline u32 survivors(Side side) { return side >> 1; }
-__device__ inline Side followed_by(Side first, Side then) { return survivors(then) ? (first & ~1u) + then : first | then; }
 
-// Both sides in one word, with a spare bit above each.
-typedef u64 Sides;
-__device__ inline Side left_of(Sides sides) { return (Side)(sides >> 32); }
-__device__ inline Side right_of(Sides sides) { return (Side)sides; }
-__device__ inline Sides sides_of(Side left, Side right) { return (Sides)left << 32 | right; }
-__device__ inline Sides join(Sides first, Sides then) {
-  return sides_of(followed_by(left_of(first), left_of(then)), followed_by(right_of(first), right_of(then)));
-}
+__device__ inline Side followed_by(Side first, Side then) { return then > 1 ? (first & ~1u) + then : first | then; }
 
-// A tile publishes its own Sides, and later those of the whole list up to its end.
-constexpr u64 TILE_ALONE = 1ull << 31, WHOLE_PREFIX = 1ull << 63, STATUS = TILE_ALONE | WHOLE_PREFIX;
+// From a bit for each lane. Of two disjoint masks, the greater has the later lane.
+__device__ inline Side side_of(u32 kept, u32 new_values) { return 2 * __popc(kept) + ((new_values & ~kept) > kept); }
+
+struct BothSides {
+  __device__ static u64 join(u64 first, u64 then) {
+    return pair_of(followed_by(high_of(first), high_of(then)), followed_by(low_of(first), low_of(then)));
+  }
+};
 
 struct Partition {
   const u32* source;
   i64 source_pitch;
   u32* target;
   i64 target_pitch;
-  i64 n_lists, n_rows, n_left;
-  const u32* routes;
-  i64 id_bits;
-  u64* progress;  // zeros: a ticket counter, then (lists, tiles)
+  i64 n_columns, n_rows, n_left, id_bits;
+  const RouteBits* bits;  // by id / 32, or else
+  const u32* table;       // by id
+  u64* progress;          // zeros: a ticket counter, then (columns, blocks)
 };
 
-// Calls `place(item, goes_right, side)` for each survivor, with its side just before it.
-template <class Place>
-__device__ inline Sides pass_items(Sides sides, const u32 (&entries)[ITEMS], const u32 (&routes)[ITEMS], Place place) {
-  Side left = left_of(sides), right = right_of(sides);
-#pragma unroll
-  for (int item = 0; item < ITEMS; item++) {
-    left |= entries[item] >> 31, right |= entries[item] >> 31;
-    if (routes[item] == DROPPED) continue;
-    const bool goes_right = routes[item] >= GOES_RIGHT;
-    place(item, goes_right, goes_right ? right : left);
-    if (goes_right) right = (right | 1) + 1;
-    else left = (left | 1) + 1;
-  }
-  return sides_of(left, right);
-}
-
-// Each thread gets the join of all earlier threads' `own`, and the block's in `total`.
-__device__ inline Sides scan_block(Sides own, Sides& total) {
-  __shared__ Sides of_warp[WARPS_PER_BLOCK];
-#pragma unroll
-  for (int step = 1; step < WARP; step *= 2) {
-    const Sides earlier = __shfl_up_sync(ALL_LANES, own, step);
-    if (lane_index() >= step) own = join(earlier, own);
-  }
-  if (lane_index() == WARP - 1) of_warp[threadIdx.x / WARP] = own;
-  Sides before = __shfl_up_sync(ALL_LANES, own, 1);
-  if (lane_index() == 0) before = 0;
-  __syncthreads();
-  total = 0;
-#pragma unroll
-  for (u32 warp = 0; warp < WARPS_PER_BLOCK; warp++) {
-    if (warp == threadIdx.x / WARP) before = join(total, before);
-    total = join(total, of_warp[warp]);
-  }
-  return before;
-}
-
-// Decoupled look-back: one warp joins the tiles before `tile`, 32 at a time, until one has a whole
-// prefix. Lane 0 holds the result.
-__device__ inline Sides look_back(const volatile u64* tiles, int tile) {
-  Sides prefix = 0;
-  for (int earlier = tile - 1 - lane_index();; earlier -= WARP) {
-    u64 word = WHOLE_PREFIX;
-    if (earlier >= 0) do word = tiles[earlier]; while (!(word & STATUS));
-    const u32 whole = __ballot_sync(ALL_LANES, (word & WHOLE_PREFIX) != 0);
-    Sides sides = whole & lanes_below() ? 0 : word & ~STATUS;
-#pragma unroll
-    for (int step = 1; step < WARP; step *= 2) {
-      const Sides farther = __shfl_down_sync(ALL_LANES, sides, step);
-      if (lane_index() + step < WARP) sides = join(farther, sides);
-    }
-    prefix = join(sides, prefix);
-    if (whole) return prefix;
-  }
+__device__ inline u32 route_by_bits(const RouteBits* bits, u32 index, u32 id_mask) {
+  const uint4 word = __ldg((const uint4*)bits + (index & id_mask) / WARP);
+  const u32 bit = 1u << (index & id_mask) % WARP, side = word.y & bit ? word.y : word.x;
+  const u32 next_id = (word.y & bit ? word.w | GOES_RIGHT : word.z) + __popc(side & (bit - 1));
+  return side & bit ? (index & ~NEW_VALUE & ~id_mask) | next_id : DROPPED;
 }
 
 KERNEL partition(Partition job) {
-  __shared__ u32 staged[BLOCK_TILE];
-  __shared__ u32 ticket;
-  __shared__ Sides prefix;
-  // CUDA does not say in which order blocks start. With tickets, a block only waits for running ones.
-  if (threadIdx.x == 0) ticket = (u32)atomicAdd(job.progress, 1ull);
-  __syncthreads();
-  // All lists' tile 0 comes first, so that blocks which run together look up the same routes.
-  const u32 n_lists = (u32)job.n_lists, list = ticket % n_lists;
-  const int tile = (int)(ticket / n_lists), first = tile * BLOCK_TILE + (int)threadIdx.x * ITEMS;
-  u64* tiles = job.progress + 1 + (i64)list * (gridDim.x / n_lists);
+  // All columns' first block comes first, so that blocks which run together look up the same routes.
+  const u32 ticket = take_ticket(job.progress), n_columns = (u32)job.n_columns;
+  const u32 column = ticket % n_columns, block = ticket / n_columns, id_mask = (1u << job.id_bits) - 1;
+  const int first = (int)striped(0, block), n_after = (int)job.n_rows - first;
+  const u32* from = job.source + column * job.source_pitch + first;
 
-  u32 entries[ITEMS], routes[ITEMS];
-  load_entries(job.source + list * job.source_pitch, first, (int)job.n_rows, entries);
+  u32 indices[ITEMS], routes[ITEMS];
 #pragma unroll
-  for (int item = 0; item < ITEMS; item++)
-    routes[item] = first + item < job.n_rows ? __ldg(job.routes + (entries[item] & ((1u << job.id_bits) - 1))) : DROPPED;
-
-  Sides total;
-  const Sides before = scan_block(pass_items(0, entries, routes, [](int, bool, Side) {}), total);
-  if (threadIdx.x == 0) atomicExch(tiles + tile, total | TILE_ALONE);
-  const u32 n_left = survivors(left_of(total)), n_kept = n_left + survivors(right_of(total));
-  pass_items(before, entries, routes, [&](int item, bool goes_right, Side side) {
-    staged[(goes_right ? n_left : 0) + survivors(side)] = (routes[item] & ~GOES_RIGHT) | side << 31;
-  });
-  if (threadIdx.x < WARP) {
-    const Sides found = look_back(tiles, tile);
-    if (threadIdx.x == 0) prefix = found, atomicExch(tiles + tile, join(found, total) | WHOLE_PREFIX);
+  for (int item = 0; item < ITEMS; item++) indices[item] = item * WARP < n_after ? __ldcs(from + item * WARP) : 0u;
+  if (job.bits) {
+#pragma unroll
+    for (int item = 0; item < ITEMS; item++) routes[item] = route_by_bits(job.bits, indices[item], id_mask);
+  } else {
+#pragma unroll
+    for (int item = 0; item < ITEMS; item++) routes[item] = __ldg(job.table + (indices[item] & id_mask));
   }
-  __syncthreads();
 
-  u32* to = job.target + list * job.target_pitch;
-  for (u32 index = threadIdx.x; index < n_kept; index += BLOCK) {
-    const bool goes_right = index >= n_left;
-    const Side side = goes_right ? right_of(prefix) : left_of(prefix);
-    const u32 place = goes_right ? index - n_left : index;
-    __stcs(to + (goes_right ? job.n_left : 0) + survivors(side) + place, staged[index] | (place ? 0u : side << 31));
+  Side left = 0, right = 0, before[ITEMS];  // within the warp
+#pragma unroll
+  for (int item = 0; item < ITEMS; item++) {
+    if (item * WARP >= n_after) routes[item] = DROPPED;
+    const bool goes_left = routes[item] < GOES_RIGHT;
+    const u32 lefts = __ballot_sync(ALL_LANES, goes_left), rights = __ballot_sync(ALL_LANES, routes[item] != DROPPED) & ~lefts;
+    const u32 new_values = __ballot_sync(ALL_LANES, indices[item] >= NEW_VALUE);
+    const Side in_step = side_of((goes_left ? lefts : rights) & lanes_below(), new_values & (2 * lanes_below() + 1));
+    before[item] = followed_by(goes_left ? left : right, in_step);
+    left = followed_by(left, side_of(lefts, new_values)), right = followed_by(right, side_of(rights, new_values));
+  }
+
+  const u64 prefix = scan_warps<BothSides>(pair_of(left, right), job.progress + 1 + (i64)column * (gridDim.x / n_columns), block);
+  const Side left_prefix = high_of(prefix), right_prefix = low_of(prefix) + 2 * (u32)job.n_left;
+  u32* to = job.target + column * job.target_pitch;
+#pragma unroll
+  for (int item = 0; item < ITEMS; item++) {
+    const Side side = followed_by(routes[item] < GOES_RIGHT ? left_prefix : right_prefix, before[item]);
+    if (routes[item] != DROPPED) to[side >> 1] = (routes[item] & ~GOES_RIGHT) | side << 31;
   }
 }

@@ -1,12 +1,12 @@
-// Prediction for trees and forests. -DCELL is the element type of the rows.
+// Prediction for trees and forests. -DVALUE is the element type of the rows.
 //
 // A thread takes one row through every tree in order, so its sums round as NumPy's do. Each step is
 // a load that depends on the last, so the thread walks several trees at once to overlap the waits.
-#include "cells.cuh"
+#include "matrix.cuh"
 
 constexpr int TREES_IN_FLIGHT = 4;
 // A row's first columns are kept in shared memory, where a warp's scattered reads cost one access.
-constexpr int STAGED_COLUMNS = 128 / (int)sizeof(CELL);
+constexpr int STAGED_COLUMNS = 128 / (int)sizeof(VALUE);
 
 // One tree's arrays, as model/tree.py describes them.
 struct TreeArrays {
@@ -20,7 +20,7 @@ struct TreeArrays {
   const u8* missing_go_to_left;
   const i64* category_node;
   i64 first_node;  // in Forest::nodes
-  i64 n_levels;
+  i64 n_categories;
 };
 
 constexpr u32 MISSING_GOES_RIGHT = 1u << 31;
@@ -28,15 +28,15 @@ constexpr u32 NOMINAL = 1u << 30;
 constexpr u32 FEATURE_BITS = NOMINAL - 1;
 
 // All that a step needs, in one 16-byte load. The compiler splits the load if the fields differ in size.
-struct alignas(16) Node {
-  u32 cut_low, cut_high;  // the threshold's bits; if NOMINAL, the start and stop of its levels
+struct alignas(16) PackedNode {
+  u32 split_low, split_high;  // the threshold's bits; if NOMINAL, the start and stop of its categories
   u32 left;               // within the tree; the right child is next. 0 for a leaf: a root is no child
   u32 feature;            // with the flags above
 };
 
 struct Forest {
   const TreeArrays* trees;
-  Node* nodes;
+  PackedNode* nodes;
   i64 n_trees, n_nodes;
   i64 width;  // numbers in a node's value
 };
@@ -77,17 +77,17 @@ KERNEL pack_nodes(Forest forest) {
   const TreeArrays& tree = tree_of(forest, position);
   const i64 id = position - tree.first_node;
 
-  Node node = {0, 0, 0, 0};
+  PackedNode node = {0, 0, 0, 0};
   if (tree.children_left[id] >= 0) {
     const double threshold = tree.threshold[id];
     const u64 bits = (u64)__double_as_longlong(threshold);
-    node.cut_low = (u32)bits;
-    node.cut_high = (u32)(bits >> 32);
+    node.split_low = (u32)bits;
+    node.split_high = (u32)(bits >> 32);
     node.left = (u32)tree.children_left[id];
     node.feature = (u32)tree.feature[id] | (tree.missing_go_to_left[id] ? 0u : MISSING_GOES_RIGHT);
     if (threshold != threshold) {
-      node.cut_low = (u32)first_at_least(tree.category_node, 0, tree.n_levels, id);
-      node.cut_high = (u32)first_at_least(tree.category_node, node.cut_low, tree.n_levels, id + 1);
+      node.split_low = (u32)first_at_least(tree.category_node, 0, tree.n_categories, id);
+      node.split_high = (u32)first_at_least(tree.category_node, node.split_low, tree.n_categories, id + 1);
       node.feature |= NOMINAL;
     }
   }
@@ -95,52 +95,52 @@ KERNEL pack_nodes(Forest forest) {
 }
 
 template <class Number> __device__ inline bool is_infinite(Number) { return false; }
-__device__ inline bool is_infinite(float cell) { return __float_as_uint(cell) << 1 == 0xff000000u; }
-__device__ inline bool is_infinite(double cell) {
-  return (u64)__double_as_longlong(cell) << 1 == 0xffe0000000000000ull;
+__device__ inline bool is_infinite(float value) { return __float_as_uint(value) << 1 == 0xff000000u; }
+__device__ inline bool is_infinite(double value) {
+  return (u64)__double_as_longlong(value) << 1 == 0xffe0000000000000ull;
 }
 
-__device__ inline bool goes_right(const Node& node, double x, const TreeArrays& tree) {
+__device__ inline bool goes_right(const PackedNode& node, double x, const TreeArrays& tree) {
   const bool missing_right = (node.feature & MISSING_GOES_RIGHT) != 0;
   if (!(node.feature & NOMINAL)) {
-    const double threshold = __longlong_as_double((i64)((u64)node.cut_high << 32 | node.cut_low));
+    const double threshold = __longlong_as_double((i64)((u64)node.split_high << 32 | node.split_low));
     return missing_right ? !(x <= threshold) : x > threshold;  // NaN fails both comparisons
   }
   if (!(x >= 0 && x < 1e18)) return missing_right;
-  const i64 code = (i64)x, stop = node.cut_high;
-  const i64 level = first_at_least(tree.category_code, node.cut_low, stop, code);
-  return level < stop && tree.category_code[level] == code ? !tree.category_goes_left[level] : missing_right;
+  const i64 code = (i64)x, stop = node.split_high;
+  const i64 category = first_at_least(tree.category_code, node.split_low, stop, code);
+  return category < stop && tree.category_code[category] == code ? !tree.category_goes_left[category] : missing_right;
 }
 
 // One thread's row.
 struct Row {
-  Cells cells;
+  Matrix matrix;
   i64 index;
-  CELL* staged;  // this thread's column of a [STAGED_COLUMNS][BLOCK] array; no other thread reads it
+  VALUE* staged;  // this thread's column of a [STAGED_COLUMNS][BLOCK] array; no other thread reads it
 
   // Stages the first columns. `infinite` ends as the columns from the first infinite one to the end.
   __device__ void read(u64* infinite) const {
     u64 from_end = 0;
-    for (i64 column = 0; column < cells.n_columns; ++column) {
-      const CELL cell = cells.at(index, column);
-      if (column < STAGED_COLUMNS) staged[column * BLOCK] = cell;
-      if (!from_end && is_infinite(cell)) from_end = (u64)(cells.n_columns - column);
+    for (i64 column = 0; column < matrix.n_columns; ++column) {
+      const VALUE value = matrix.at(index, column);
+      if (column < STAGED_COLUMNS) staged[column * BLOCK] = value;
+      if (!from_end && is_infinite(value)) from_end = (u64)(matrix.n_columns - column);
     }
     if (from_end) atomicMax(infinite, from_end);
   }
 
   __device__ double at(u32 column) const {
-    return as_double(column < (u32)STAGED_COLUMNS ? staged[column * BLOCK] : cells.at(index, (i64)column));
+    return as_double(column < (u32)STAGED_COLUMNS ? staged[column * BLOCK] : matrix.at(index, (i64)column));
   }
 };
 
 // The trees that a thread has in flight. Loops over them are unrolled, so that they stay in registers.
-struct Flight {
+struct TreeGroup {
   i64 first_tree;
   bool counted[TREES_IN_FLIGHT];  // false past the last tree, and for a tree with no vote
   u32 id[TREES_IN_FLIGHT];        // each tree's current node
 
-  __device__ void board(const Forest& forest, const Answers& answers, i64 first, i64 row) {
+  __device__ void start(const Forest& forest, const Answers& answers, i64 first, i64 row) {
     first_tree = first;
 #pragma unroll
     for (int k = 0; k < TREES_IN_FLIGHT; ++k) {
@@ -152,12 +152,12 @@ struct Flight {
   }
 
   __device__ void descend(const Forest& forest, const Row& row) {
-    const Node* root[TREES_IN_FLIGHT];
-    Node node[TREES_IN_FLIGHT];
+    const PackedNode* root[TREES_IN_FLIGHT];
+    PackedNode node[TREES_IN_FLIGHT];
 #pragma unroll
     for (int k = 0; k < TREES_IN_FLIGHT; ++k) {
       root[k] = forest.nodes + (counted[k] ? forest.trees[first_tree + k].first_node : 0);
-      node[k] = counted[k] ? *root[k] : Node{0, 0, 0, 0};
+      node[k] = counted[k] ? *root[k] : PackedNode{0, 0, 0, 0};
     }
     for (bool moved = true; moved;) {
       moved = false;
@@ -191,24 +191,24 @@ struct Flight {
   }
 };
 
-// A thread a row. `infinite` starts at 0, and stays there if no cell is infinite.
-KERNEL walk_trees(Forest forest, Cells cells, Answers answers, u64* infinite) {
-  __shared__ CELL staged[STAGED_COLUMNS * BLOCK];
-  const Row row = {cells, thread_index(), staged + threadIdx.x};
-  if (row.index >= cells.n_rows) return;
+// A thread a row. `infinite` starts at 0, and stays there if no value is infinite.
+KERNEL walk_trees(Forest forest, Matrix matrix, Answers answers, u64* infinite) {
+  __shared__ VALUE staged[STAGED_COLUMNS * BLOCK];
+  const Row row = {matrix, thread_index(), staged + threadIdx.x};
+  if (row.index >= matrix.n_rows) return;
   row.read(infinite);
 
   i64 n_counted = 0;
   for (i64 first = 0; first < forest.n_trees; first += TREES_IN_FLIGHT) {
-    Flight flight;
-    flight.board(forest, answers, first, row.index);
-    flight.descend(forest, row);
-    if (answers.sums) flight.add_values(forest, answers.sums + row.index, cells.n_rows);
+    TreeGroup group;
+    group.start(forest, answers, first, row.index);
+    group.descend(forest, row);
+    if (answers.sums) group.add_values(forest, answers.sums + row.index, matrix.n_rows);
 #pragma unroll
     for (int k = 0; k < TREES_IN_FLIGHT; ++k) {
-      if (!flight.counted[k]) continue;
+      if (!group.counted[k]) continue;
       ++n_counted;
-      if (answers.leaves) answers.leaves[(first + k) * cells.n_rows + row.index] = (i64)flight.id[k];
+      if (answers.leaves) answers.leaves[(first + k) * matrix.n_rows + row.index] = (i64)group.id[k];
     }
   }
   if (answers.counts) answers.counts[row.index] = (double)n_counted;

@@ -2,10 +2,6 @@
 #pragma once
 #include "common.cuh"
 
-// A warp works on a tile of TILE positions, ITEMS to a lane.
-constexpr int ITEMS = 8;
-constexpr int TILE = WARP * ITEMS;
-
 // Every lane gets the sum.
 template <class T> __device__ inline T warp_sum(T value) {
 #pragma unroll
@@ -41,20 +37,27 @@ template <class T> __device__ inline T sum_of_peers(T value, u32 peers_below) {
   return sum - value;
 }
 
-// Two ways to fold words into device memory. Both start from 0, and neither depends on order.
+// Two ways to reduce words into device memory. Both start from 0, and neither depends on order.
 struct Add {
-  __device__ static u64 fold(u64 a, u64 b) { return a + b; }
+  __device__ static u64 join(u64 a, u64 b) { return a + b; }
   __device__ static void commit(u64* word, u64 value) { atomicAdd(word, value); }
 };
-struct Raise {
-  __device__ static u64 fold(u64 a, u64 b) { return a > b ? a : b; }
+struct Max {
+  __device__ static u64 join(u64 a, u64 b) { return a > b ? a : b; }
   __device__ static void commit(u64* word, u64 value) {
     if (value > *(volatile u64*)word) atomicMax(word, value);
   }
 };
 
-// Says which node (or run) owns each of a lane's N items; -1 is none.
-template <int N> struct Owners {
+// Reduces the lanes' values into `*word`, with one atomic.
+template <class Op> __device__ inline void commit_warp(void* word, u64 value) {
+#pragma unroll
+  for (int step = WARP / 2; step; step /= 2) value = Op::join(value, __shfl_xor_sync(ALL_LANES, value, step));
+  if (lane_index() == 0 && value) Op::commit((u64*)word, value);
+}
+
+// The segment (a node, say) of each of a lane's N items; -1 is none.
+template <int N> struct Segments {
   int of[N];
   bool just_one;
 
@@ -67,34 +70,22 @@ template <int N> struct Owners {
     just_one = __all_sync(ALL_LANES, same) != 0;
   }
 
-  // Folds each `value(item)` into `*word(owner)`. A large owner gets one atomic from the whole warp.
-  template <class Op, class Value, class Word> __device__ void fold(Value value, Word word) const {
-    u64 folded = 0;
+  // Reduces each `value(item)` into `*word(segment)`. A long segment gets one atomic from the whole warp.
+  template <class Op, class Value, class Word> __device__ void reduce(Value value, Word word) const {
+    u64 joined = 0;
 #pragma unroll
     for (int item = 0; item < N; item++) {
       if (of[item] < 0) continue;
-      folded = Op::fold(folded, (u64)value(item));
+      joined = Op::join(joined, (u64)value(item));
       if (just_one || (item + 1 < N && of[(item + 1) % N] == of[item])) continue;
-      if (folded) Op::commit((u64*)word(of[item]), folded);
-      folded = 0;
+      if (joined) Op::commit((u64*)word(of[item]), joined);
+      joined = 0;
     }
-    if (!just_one) return;
-#pragma unroll
-    for (int step = WARP / 2; step; step /= 2) folded = Op::fold(folded, __shfl_xor_sync(ALL_LANES, folded, step));
-    if (lane_index() == 0 && folded) Op::commit((u64*)word(of[0]), folded);
+    if (just_one) commit_warp<Op>(word(of[0]), joined);
   }
 };
 
-// The index of a lane's item when the lanes of a warp take turns along its tile.
-__device__ inline i64 striped(int item) { return warp_index() * TILE + item * WARP + lane_index(); }
-
-// The last of `count` rising `edges` that is at most `index`.
-__device__ inline int find_stretch(const i64* edges, i64 count, i64 index) {
-  int low = 0, high = (int)count;
-  while (high - low > 1) {
-    const int middle = low + (high - low) / 2;
-    if (edges[middle] <= index) low = middle;
-    else high = middle;
-  }
-  return low;
+// Where a lane's item is, when each warp of `block` takes WARP * ITEMS items and its lanes take turns.
+__device__ inline i64 striped(int item, u32 block = blockIdx.x) {
+  return ((i64)block * WARPS_PER_BLOCK + threadIdx.x / WARP) * (WARP * ITEMS) + item * WARP + lane_index();
 }

@@ -15,10 +15,11 @@ LAYERS = [
     ("explain", "export", "storage"),
     ("growth",),
     ("backends",),
-    ("params",),
     ("model",),
     ("data", "datasets"),
     ("criteria", "device"),
+    ("records",),
+    ("params", "exact_math", "kernel_source"),
     ("arrays",),
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}

@@ -54,7 +54,7 @@ def test_the_wheel_holds_one_package_with_every_kernel(site):
 
 
 def test_the_installed_package_reads_its_own_kernels(site):
-    script = "from gpu_dtree.backends.cuda import sources; print(sources.KERNELS, sources.source('predict'))"
+    script = "from gpu_dtree import kernel_source as k; print(k.KERNELS, k.source('predict.cu'))"
     output = run_from(site, script)
     assert output.startswith(str(site / "gpu_dtree/kernels"))
     assert "__global__" in output

@@ -23,15 +23,15 @@ T = TypeVar("T")
 @contextmanager
 def _before_each_level(call: Callable[[], None]) -> Iterator[None]:
     """The one place here that knows the engine: a level starts with its search."""
-    from gpu_dtree.backends.cuda.frontier import Frontier
+    from gpu_dtree.backends.cuda.backend import CudaBackend
 
-    search = Frontier.best_cuts
+    search = CudaBackend.best_split
 
     def announced(*arguments: Any, **options: Any) -> Any:
         call()
         return search(*arguments, **options)
 
-    with patch.object(Frontier, search.__name__, announced):
+    with patch.object(CudaBackend, search.__name__, staticmethod(announced)):
         yield
 
 

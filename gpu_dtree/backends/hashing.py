@@ -1,6 +1,6 @@
 """Counter-based random numbers: a choice depends on what is being chosen, never on what ran before.
 
-kernels/hashing.cuh is the twin of `scramble`, `child_keys` and `tie_rank`.
+kernels/hashing.cuh is the twin of this file.
 """
 
 import numpy as np
@@ -21,23 +21,20 @@ def scramble(key: Array, counter: Array) -> Array:
     return bits
 
 
-FIRST_COLUMN_COUNTER = 2
-"""A node's key gives its children's keys at counters 0 and 1, and its columns' ranks after those."""
-
-
 def child_keys(keys: np.ndarray) -> np.ndarray:
+    """A node's key gives its children's keys at counters 0 and 1, and its features' ranks after those."""
     return scramble(keys[:, None], np.arange(2, dtype=np.uint64)).ravel()
 
 
-def column_rank(keys: Array, columns: Array) -> Array:
-    """32 random bits, in a uint64, that order the columns of a node."""
-    return scramble(keys, columns.astype(np.uint64) + np.uint64(FIRST_COLUMN_COUNTER)) >> np.uint64(32)
+def feature_rank(keys: Array, features: Array) -> Array:
+    """32 random bits, in a uint64, that order the features of a node."""
+    return scramble(keys, features.astype(np.uint64) + np.uint64(2)) >> np.uint64(32)
 
 
-def list_mask(n_lists: int) -> int:
-    return (1 << (n_lists - 1).bit_length()) - 1
+def column_mask(n_columns: int) -> int:
+    return (1 << (n_columns - 1).bit_length()) - 1
 
 
-def tie_rank(keys: np.ndarray, columns: np.ndarray, lists: np.ndarray, n_lists: int) -> np.ndarray:
-    """Among equal cuts the least of these wins: the column's rank, with the list in the low bits."""
-    return column_rank(keys, columns).astype(np.int64) & ~list_mask(n_lists) | lists
+def tie_rank(keys: np.ndarray, features: np.ndarray, columns: np.ndarray, n_columns: int) -> np.ndarray:
+    """Among equal splits the least of these wins: the feature's rank, with the column in the low bits."""
+    return feature_rank(keys, features).astype(np.int64) & ~column_mask(n_columns) | columns

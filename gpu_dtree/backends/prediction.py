@@ -12,12 +12,13 @@ from typing import TypeAlias
 import numpy as np
 
 from gpu_dtree.arrays import Array
+from gpu_dtree.backends.profiling import timed
 from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.data.table import Table
 from gpu_dtree.model.tree import Tree
 
 Answer: TypeAlias = Callable[[slice, Array], Array]
-"""Turns a range of rows and their cells into those rows of the result."""
+"""Turns a range of rows and their values into those rows of the result."""
 
 
 class BlockPredictor(ABC):
@@ -66,8 +67,8 @@ class BlockPredictor(ABC):
             votes[tree // 8] |= self.backend.asarray(use(tree)) * np.uint8(1 << tree % 8)
         return votes.T
 
-    def _means(self, table: Table, votes: Array | None, rows: slice, cells: Array) -> Array:
-        sums, counts = self._sums(table, cells, None if votes is None else votes[rows])
+    def _means(self, table: Table, votes: Array | None, rows: slice, block: Array) -> Array:
+        sums, counts = self._sums(table, block, None if votes is None else votes[rows])
         if counts is not None:
             with np.errstate(invalid="ignore"):
                 sums /= counts[:, None, None]
@@ -75,8 +76,8 @@ class BlockPredictor(ABC):
             sums /= self.n_trees
         return sums
 
-    def _best_class(self, table: Table, rows: slice, cells: Array) -> Array:
-        return self._means(table, None, rows, cells).argmax(axis=2)
+    def _best_class(self, table: Table, rows: slice, block: Array) -> Array:
+        return self._means(table, None, rows, block).argmax(axis=2)
 
     def _collect(
         self,
@@ -91,7 +92,7 @@ class BlockPredictor(ABC):
             raise ValueError(
                 f"X has {table.n_columns} columns, but the model was fitted on {self.n_features}."
             )
-        with self.backend.timed("predict"):
+        with timed("predict", self.backend.xp):
             return self._by_blocks(table, answer, (table.n_rows, *shape), dtype, row_items, n_threads)
 
     @abstractmethod
@@ -107,9 +108,9 @@ class BlockPredictor(ABC):
         """Every block's answer in one array, where the table is. `answer` holds `row_items` numbers a row."""
 
     @abstractmethod
-    def _leaves(self, table: Table, rows: slice, cells: Array) -> Array:
+    def _leaves(self, table: Table, rows: slice, block: Array) -> Array:
         """The `Answer` of `apply`."""
 
     @abstractmethod
-    def _sums(self, table: Table, cells: Array, votes: Array | None) -> tuple[Array, Array | None]:
+    def _sums(self, table: Table, block: Array, votes: Array | None) -> tuple[Array, Array | None]:
         """Each row's sum of leaf values and, if there are `votes`, how many trees it counted."""

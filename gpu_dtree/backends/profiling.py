@@ -1,9 +1,10 @@
 """Time by stage, for benchmarks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from time import perf_counter
+from typing import Any
 
 _active: ContextVar[dict[str, float] | None] = ContextVar("seconds_by_stage", default=None)
 _UNTIMED = nullcontext()
@@ -23,14 +24,15 @@ def profile() -> Iterator[dict[str, float]]:
         _active.reset(token)
 
 
-def timed(stage: str, wait: Callable[[], None] = lambda: None) -> AbstractContextManager[None]:
-    """Add the time inside to `stage` of the active profile, if any. `wait` finishes queued work."""
+def timed(stage: str, xp: Any) -> AbstractContextManager[None]:
+    """Add the time inside to `stage` of the active profile, if any."""
     seconds_by_stage = _active.get()
-    return _UNTIMED if seconds_by_stage is None else _clock(seconds_by_stage, stage, wait)
+    return _UNTIMED if seconds_by_stage is None else _clock(seconds_by_stage, stage, xp)
 
 
 @contextmanager
-def _clock(seconds_by_stage: dict[str, float], stage: str, wait: Callable[[], None]) -> Iterator[None]:
+def _clock(seconds_by_stage: dict[str, float], stage: str, xp: Any) -> Iterator[None]:
+    wait = xp.cuda.get_current_stream().synchronize if hasattr(xp, "cuda") else lambda: None
     wait()
     start = perf_counter()
     yield

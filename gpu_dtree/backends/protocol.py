@@ -1,65 +1,136 @@
-"""What the controller and the estimators ask of a backend.
+"""The stages of a backend. cpu/, cuda/ and kernels/ have a file of the same name for each.
 
-    Backend --sort--> Columns --plant--> Frontier --best_cuts, divide, advance--> next level
+    presort ---------------------------------> partition <----------------.
+                                                   |                      |
+    node_stats (roots) --> open_nodes --> level --> best_split --> node_stats --> open_nodes
 
-Arrays that cross these interfaces belong to the backend's array module, `xp`.
+Stages take values and return values. Arrays belong to the backend's array module, `xp`.
 """
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from gpu_dtree.arrays import Array
-from gpu_dtree.backends.lists import ListMap
-from gpu_dtree.backends.records import Children, Cuts, Nodes
-from gpu_dtree.backends.task import Plan, Roots, Task
+from gpu_dtree.backends.bagging import Bagger
+from gpu_dtree.backends.column_map import ColumnMap
 from gpu_dtree.data.table import Table
 from gpu_dtree.model.tree import Tree
+from gpu_dtree.params import GrowthParams
+from gpu_dtree.records import Nodes, SplitRecords
 
 
-class Frontier(Protocol):
-    """The open nodes of one level, and their rows.
+class Samples(NamedTuple):
+    """What is known of each row of the table besides its features."""
 
-    `lists` arguments have a row for each node and name the lists to look at there, best rank first.
+    targets: Array
+    """C-ordered (rows, outputs): float64 values, or int32 classes numbered on across the outputs."""
+    weights: Array | None
+
+
+class Roots(NamedTuple):
+    """The rows that each tree, or each node that a caller gives, starts from. Arrays are contiguous."""
+
+    rows: Array
+    """int32, grouped by root, and rising within each. No root is empty."""
+    weights: Array | None
+    """Positive float64 beside `rows`, if the fit is weighted."""
+    starts: np.ndarray
+    """Where each root starts in `rows`, and where the last one ends."""
+    keys: np.ndarray
+    """uint64: the seed of each root's random choices."""
+    disjoint: bool = False
+    """No row is in two roots, so that many small roots need not each pass over the whole table."""
+
+
+class NewNodes(Protocol):
+    """Roots, or children, with their rows. Parent i has the children 2i and 2i + 1, empty if it is a leaf."""
+
+    @property
+    def nodes(self) -> Nodes: ...
+
+
+class Level(Protocol):
+    """The open nodes of one depth, left children first, and their rows.
+
+    A row's *id* is its place among those rows. They are grouped by node and keep the table's order, so ids
+    are the same on every backend, whatever the features.
     """
 
-    newest: Nodes
-    """The roots, or the children that `divide` last made, open or not."""
-    open: Nodes
-    source: Array
-    """The index in `newest` of each open node: left children first, then right children."""
-    n_rows: int
+    @property
+    def nodes(self) -> Nodes: ...
 
-    def varying(self, nodes: Array, lists: Array) -> Array:
-        """Whether each of `lists` holds more than one value in its node."""
+    @property
+    def source(self) -> Array:
+        """Each node's number among all the nodes of its batch, open or not."""
 
-    def best_cuts(self, lists: Array | None = None, min_mass: Array | None = None) -> Cuts:
-        """Each open node's best cut that leaves `min_mass` a side. None means every list."""
+    @property
+    def n_rows(self) -> int: ...
 
-    def curve(self) -> tuple[Array, Array]:
-        """The rows in the order of a lone list, and the score of the cut before each (-1 for none)."""
+    @property
+    def row(self) -> Array:
+        """By id: the row of the table."""
 
-    def divide(self, cuts: Cuts) -> Children:
-        """Add up the two children of each of `cuts`, which the last `best_cuts` returned."""
-
-    def advance(self, min_rows: int) -> None:
-        """Open the children that are impure and have `min_rows` rows. The other rows drop out."""
+    @property
+    def node(self) -> Array:
+        """By id."""
 
 
 class Columns(Protocol):
-    """A table's columns, sorted once."""
+    """A table's sorted columns: of all its rows after `presort`, and of a level's after `partition`."""
 
-    table: Table
-    lists: ListMap
+    @property
+    def table(self) -> Table: ...
+
+    @property
+    def map(self) -> ColumnMap: ...
+
+    def values(self, rows: Array, features: Array) -> Array:
+        """Single values of the table as float64, in the array module of `rows`."""
 
     def batch_rows(self) -> int:
         """How many rows, over all trees, are worth growing at a time and fit in memory."""
 
-    def plant(self, task: Task, roots: Roots, min_rows: int) -> Frontier:
-        """Start growing. Unless the plan said `reuse`, this can be called once."""
 
-    def values(self, rows: Array, columns: Array) -> Array:
-        """The table's cells as float64, in the array module of `rows`."""
+class Categories(NamedTuple):
+    """For nominal splits: a row of each category, and the child that it goes to."""
+
+    child: Array
+    row: Array
+
+
+class Found(NamedTuple):
+    splits: SplitRecords
+    goes_right: Array
+    """By id. It means nothing in a node that has no split."""
+    categories: Categories | None = None
+
+
+class Records(NamedTuple):
+    """All the levels of a batch, end to end: the roots, and then the two children of each of `splits`."""
+
+    nodes: Nodes
+    splits: SplitRecords
+    parents: Array
+    """The node of each split."""
+    categories: Categories | None
+
+    @property
+    def n_roots(self) -> int:
+        return len(self.nodes) - 2 * len(self.splits)
+
+
+class Assembled(NamedTuple):
+    """The trees of a batch, end to end. Their nominal splits do not yet know their categories."""
+
+    arrays: dict[str, Array]
+    """Those of `model.tree.NODE_FIELDS`."""
+    starts: np.ndarray
+    """Where each tree starts, and where the last one ends."""
+    places: Array
+    """Where each node of the records went, if it is in a tree."""
 
 
 class Predictor(Protocol):
@@ -78,20 +149,52 @@ class Predictor(Protocol):
 
 
 class Backend(Protocol):
+    """Each backend has its own `Columns`, `Level` and `NewNodes`, and its stages take only those."""
+
     name: str
     xp: Any
 
     def session(self) -> AbstractContextManager[Any]:
         """The context of all work: it selects the device, and frees its memory after a failure."""
 
-    def timed(self, stage: str) -> AbstractContextManager[Any]:
-        """A context whose time counts towards `stage` while a profile is being taken."""
-
     def asarray(self, array: Array) -> Array:
         """`array` on this backend."""
 
     def free_bytes(self) -> int: ...
 
-    def sort(self, table: Table, plan: Plan) -> Columns: ...
+    def presort(self, table: Table, params: GrowthParams, samples: Samples) -> Columns:
+        """Unless `params.shares_columns` is set, the first `partition` overwrites the result."""
+
+    def draw_bags(self, bagger: Bagger, seeds: Sequence[int | None]) -> tuple[Array, Array, np.ndarray]:
+        """The `rows`, `weights` and `starts` of a root for each seed."""
+
+    def root_stats(self, params: GrowthParams, targets: Array, roots: Roots) -> NewNodes: ...
+
+    def open_nodes(self, new: Any, first_number: int) -> Level:
+        """Those of the new nodes that are impure and have enough rows. They count on from `first_number`."""
+
+    def partition(self, columns: Any, level: Any) -> Columns:
+        """The columns of `level`, from those of the level before it or of the whole table."""
+
+    def sample_features(self, columns: Any, level: Any) -> Array:
+        """The candidates of `max_features` random features for each node.
+
+        If all of those are constant in a node, the next of its order that varies replaces the first.
+        """
+
+    def best_split(self, columns: Any, level: Any, candidates: Array | None) -> Found:
+        """Each node's best allowed split.
+
+        `candidates` is int32 and names sorted columns, with a row for each node; the earliest wins a tie.
+        None means all of them.
+        """
+
+    def all_scores(self, columns: Any, level: Any) -> tuple[Array, Array]:
+        """The rows in the order of a lone column, and the score of the split before each (-1 for none)."""
+
+    def child_stats(self, level: Any, splits: SplitRecords, goes_right: Array) -> NewNodes:
+        """Applies splits, whoever chose them. Of a record it reads `feature`, `n_left` and `direction`."""
+
+    def assemble(self, columns: Any, records: Records) -> Assembled: ...
 
     def predictor(self, trees: Sequence[Tree]) -> Predictor: ...

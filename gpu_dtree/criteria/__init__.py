@@ -1,4 +1,11 @@
-"""What users call the criteria. The command line reads this before any library is imported."""
+"""The split criteria. Each is a module of this package and a header of the same name in kernels/criteria.
+
+The command line reads the names before any library is imported.
+"""
+
+from functools import cache
+from importlib import import_module
+from typing import Any
 
 FOR_CLASSES = ("gini", "entropy")
 FOR_NUMBERS = ("squared_error", "poisson")
@@ -10,3 +17,9 @@ SYNONYMS = {"log_loss": "entropy"}
 def spellings(criteria: tuple[str, ...]) -> tuple[str, ...]:
     """`criteria`, and then their synonyms."""
     return (*criteria, *(synonym for synonym, name in SYNONYMS.items() if name in criteria))
+
+
+@cache
+def get(name: str) -> Any:
+    """The `base.Criterion` of that name."""
+    return import_module(f"{__name__}.{SYNONYMS.get(name, name)}").CRITERION

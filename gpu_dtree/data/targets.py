@@ -6,8 +6,9 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from gpu_dtree import criteria
 from gpu_dtree.arrays import Array, device_of, namespace_of, on_device
-from gpu_dtree.criteria import FOR_CLASSES, spellings
+from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS, spellings
 from gpu_dtree.data import frames
 from gpu_dtree.data.distinct import factorize
 from gpu_dtree.data.matching import NUMBER_TYPES
@@ -15,7 +16,7 @@ from gpu_dtree.data.matrices import as_array
 from gpu_dtree.data.precision import as_float64
 from gpu_dtree.data.table import Targets
 from gpu_dtree.data.vectors import Vector, read_vector
-from gpu_dtree.data.weights import beside, check_weights
+from gpu_dtree.data.weights import check_weights
 
 Classes: TypeAlias = list[np.ndarray]
 """The sorted labels of each output; empty for regression."""
@@ -151,28 +152,9 @@ def _values(vector: Vector, subject: str, criterion: str, weights: Array | None)
             f"Input {subject} contains infinity or a value of {LARGEST_TARGET:g} or more in size. "
             "Drop those rows, or rescale the target."
         )
-    if criterion == "poisson":
-        _check_counts(values, low, subject, weights)
+    if criterion in FOR_NUMBERS:  # a synonym has no check of its own
+        criteria.get(criterion).check_targets(values, weights, subject)
     return values
-
-
-def _check_counts(values: Array, low: float, subject: str, weights: Array | None) -> None:
-    if low < 0:
-        raise ValueError(
-            f"Some value(s) of {subject} are negative which is not allowed for Poisson regression. "
-            "Use criterion='squared_error'."
-        )
-    positive = values > 0
-    if weights is not None:
-        positive, weighted = beside(positive, weights)
-        with device_of(positive):
-            positive = positive & (weighted > 0)
-    with device_of(positive):
-        if not int(positive.view(np.uint8).max()):
-            raise ValueError(
-                f"Sum of {subject} is not strictly positive which is necessary for Poisson regression. If "
-                "y is not positive in any row that has weight, use 'squared_error' in place of Poisson."
-            )
 
 
 def _refuse_missing(subject: str) -> NoReturn:

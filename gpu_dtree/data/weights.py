@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, device_of, namespace_of, on_device, to_host
+from gpu_dtree.arrays import Array, beside, device_of, namespace_of, to_host
 from gpu_dtree.data.matching import NUMBER_TYPES
 from gpu_dtree.data.table import Targets
 
@@ -27,13 +27,6 @@ def check_weights(weights: Array, subject: str) -> Array:
     if high == 0:
         raise ValueError(f"{subject} gives every row a weight of zero. At least one must be non-zero.")
     return weights
-
-
-def beside(first: Array, second: Array) -> tuple[Array, Array]:
-    """Both arrays in one place: on a GPU if either is."""
-    home = first if on_device(first) else second
-    with device_of(home):
-        return namespace_of(home).asarray(first), namespace_of(home).asarray(second)
 
 
 def total_weights(weights: Array, codes: Array | None = None, n_codes: int = 1) -> np.ndarray:

@@ -10,10 +10,10 @@ import numpy as np
 
 from gpu_dtree.arrays import to_host
 from gpu_dtree.backends import select_backend
+from gpu_dtree.backends.bagging import Bagger
 from gpu_dtree.data.table import Targets
 from gpu_dtree.data.weights import total_weights
 from gpu_dtree.estimators.prepared import PreparedFit
-from gpu_dtree.growth.sampling import Bagger
 from gpu_dtree.model.bags import Bags
 from gpu_dtree.model.tree import LEAF
 

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import MetaEstimatorMixin
 
 from gpu_dtree.arrays import Array, to_host
+from gpu_dtree.backends.bagging import tree_seeds
 from gpu_dtree.data.features import read_table, read_table_as
 from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.schema import Schema
@@ -26,7 +27,6 @@ from gpu_dtree.estimators.out_of_bag import out_of_bag
 from gpu_dtree.estimators.parameters import ClassWeight, ForestParameters, public_estimator
 from gpu_dtree.estimators.prepared import PreparedFit
 from gpu_dtree.estimators.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
-from gpu_dtree.growth.sampling import tree_seeds
 from gpu_dtree.model.bags import Bags
 from gpu_dtree.model.categories import needed_schema
 from gpu_dtree.model.importance import feature_importances

@@ -11,11 +11,11 @@ from sklearn.metrics import r2_score
 
 from gpu_dtree.arrays import Array, to_host
 from gpu_dtree.backends import select_backend
+from gpu_dtree.backends.bagging import Bagger, tree_seeds
 from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.data.table import Targets
 from gpu_dtree.estimators.folds import Grower, deal_folds, without_rows
 from gpu_dtree.estimators.prepared import PreparedFit
-from gpu_dtree.growth.sampling import Bagger, tree_seeds
 from gpu_dtree.model.tree import Tree
 
 

@@ -205,7 +205,7 @@ def resolve_params(estimator: Any, table: Table, targets: Targets) -> GrowthPara
     split = _row_count(estimator.min_samples_split, targets)
     max_features = _feature_count(estimator.max_features, table.n_columns)
     return GrowthParams(
-        criterion=_SYNONYMS.get(estimator.criterion, estimator.criterion),  # type: ignore[arg-type]
+        criterion=_SYNONYMS.get(estimator.criterion, estimator.criterion),
         max_depth=_capped(estimator.max_depth, table.n_rows),
         min_samples_split=max(2, split, 2 * leaf),
         min_samples_leaf=leaf,

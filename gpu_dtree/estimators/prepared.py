@@ -8,7 +8,7 @@ from joblib import effective_n_jobs
 
 from gpu_dtree.backends import select_backend
 from gpu_dtree.data.table import Table, Targets
-from gpu_dtree.growth.trees import grow_trees
+from gpu_dtree.growth.grower import grow_trees
 from gpu_dtree.model.tree import Tree
 from gpu_dtree.params import Bootstrap, GrowthParams
 

@@ -1,4 +1,4 @@
-"""The search for cuts on its own, for programs that grow their own trees or rank columns."""
+"""The search for splits on its own, for programs that grow their own trees or rank columns."""
 
 from gpu_dtree.splitter.curve import SplitCurve, split_curve
 from gpu_dtree.splitter.measures import impurity, information_gain

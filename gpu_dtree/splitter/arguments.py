@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,8 +17,8 @@ from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.matrices import as_array
 from gpu_dtree.data.table import Table, Targets
 from gpu_dtree.data.targets import Classes, read_targets
-from gpu_dtree.growth.job import check_limits
-from gpu_dtree.params import CriterionName, GrowthParams
+from gpu_dtree.growth.roots import check_limits
+from gpu_dtree.params import GrowthParams
 
 SPARE_NODES = 1 << 20
 """Node numbers stay below this or below the number of rows, whichever is more."""
@@ -45,7 +45,7 @@ def read_params(criterion: Any, min_samples_leaf: Any = 1, n_rows: int = 1) -> G
         raise ValueError(f"criterion must be one of {', '.join(map(repr, _CRITERIA))}, not {criterion!r}.")
     if not isinstance(min_samples_leaf, Integral) or min_samples_leaf < 1:
         raise ValueError(f"min_samples_leaf must be a whole number of at least 1, not {min_samples_leaf!r}.")
-    name = cast(CriterionName, SYNONYMS.get(criterion, criterion))
+    name = SYNONYMS.get(criterion, criterion)
     return GrowthParams(name, min_samples_leaf=min(int(min_samples_leaf), n_rows))
 
 

@@ -1,4 +1,4 @@
-"""The gain of every cut of one column."""
+"""The gain of every split of one column."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -41,7 +41,7 @@ def split_curve(
 
 
 class SplitCurve:
-    """Arrays with an entry for each candidate cut, in the order of `threshold`.
+    """Arrays with an entry for each candidate split, in the order of `threshold`.
 
     For a categorical column, `threshold` lies between two indices of `levels`. Nominal levels stand
     in the order that the search gave them, so that the best subset is a leading run.
@@ -67,11 +67,11 @@ class SplitCurve:
         return len(self.threshold)
 
     def __repr__(self) -> str:
-        return f"<SplitCurve of {self._sweep.column.name!r}: {len(self):,} cuts by {self.criterion}>"
+        return f"<SplitCurve of {self._sweep.column.name!r}: {len(self):,} splits by {self.criterion}>"
 
     @property
     def value_left(self) -> Array:
-        """The shares of `classes`, with a row for each cut; for regression, the means."""
+        """The shares of `classes`, with a row for each split; for regression, the means."""
         return self._values[0]
 
     @property
@@ -96,10 +96,10 @@ class SplitCurve:
     @cached_property
     def _values(self) -> list[Array]:
         with self._backend.session():
-            return [self._home.receive(side.value) for side in sides(self._sweep.line, self._sweep.n_left)]
+            return [self._home.receive(side.value) for side in sides(self._sweep.ordered, self._sweep.n_left)]
 
     @cached_property
     def _impurities(self) -> list[Array]:
         with self._backend.session():
-            both = sides(self._sweep.line, self._sweep.n_left, with_values=False)
+            both = sides(self._sweep.ordered, self._sweep.n_left, with_values=False)
             return [self._home.receive(side.impurity) for side in both]

@@ -1,4 +1,4 @@
-"""The best cuts of nodes that a caller makes up, as often as asked, on one sort."""
+"""The best splits of nodes that a caller makes up, as often as asked, on one sort."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -6,20 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from gpu_dtree import criteria
 from gpu_dtree.arrays import Array, device_of, namespace_of, on_device
-from gpu_dtree.backends import criteria
-from gpu_dtree.backends.protocol import Backend, Frontier
-from gpu_dtree.backends.records import Cuts
-from gpu_dtree.backends.task import Roots
+from gpu_dtree.backends.protocol import Backend, Columns, Level, Records
 from gpu_dtree.data.table import Table, Targets
-from gpu_dtree.growth.history import CutRecords
-from gpu_dtree.growth.job import Job
-from gpu_dtree.growth.thresholds import read_conditions
+from gpu_dtree.growth.assembly import add_categories
+from gpu_dtree.growth.roots import given_roots, prepare, whole_roots
 from gpu_dtree.params import GrowthParams
+from gpu_dtree.records import Nodes
 
 
-class Found(NamedTuple):
-    """A cut for each node, or for each node and column, flattened."""
+class Conditions(NamedTuple):
+    """A split for each node, or for each node and feature, flattened."""
 
     feature: Array
     threshold: Array
@@ -27,11 +25,11 @@ class Found(NamedTuple):
     n_left: Array
     n_right: Array
     missing_go_to_left: Array
-    levels: list[tuple[Array, Array, Array]]
-    """The levels of the nominal cuts, in parts: the index of a cut, a code, and whether it goes left."""
+    categories: list[tuple[Array, Array, Array]]
+    """Those of the nominal splits, in parts: the index of a split, a code, and whether it goes left."""
 
     @classmethod
-    def nothing(cls, xp: Any, count: int) -> "Found":
+    def nothing(cls, xp: Any, count: int) -> "Conditions":
         zeros = (xp.zeros(count, dtype) for dtype in (np.float64, np.int64, np.int64, bool))
         return cls(xp.full(count, -1, np.int64), xp.full(count, np.nan), *zeros, [])  # type: ignore[call-arg]
 
@@ -41,72 +39,77 @@ class GivenNodes:
 
     def __init__(self, backend: Backend, table: Table, targets: Targets, params: GrowthParams) -> None:
         # Thresholds are looked up in the table long after the sort, so nothing here may be the caller's.
-        self._backend, self._params, self._n_columns = backend, params, table.n_columns
-        self._weights = None if targets.weights is None else _private(backend, targets.weights)
-        targets = Targets(_private(backend, targets.values), targets.n_classes, self._weights)
-        self._job = Job(backend, targets, params)
+        weights = None if targets.weights is None else _private(backend, targets.weights)
+        self._targets = Targets(_private(backend, targets.values), targets.n_classes, weights)
+        self._backend, self._params = backend, replace(params, shares_columns=True)
+        self._prepared = prepare(backend, self._targets, self._params)
         self.table = replace(table, values=_private(backend, table.values))
-        self._columns = backend.sort(self.table, self._job.plan(reuse=True))
+        self._columns = backend.presort(self.table, *self._prepared)
 
-    def best_cuts(
+    def best_splits(
         self, node_of_row: Array | None, n_nodes: int, targets: Targets | None, per_feature: bool
-    ) -> Found:
+    ) -> Conditions:
         """`targets` stand in for those of the sort, and take their weights."""
-        backend, xp, job = self._backend, self._backend.xp, self._job
-        found = Found.nothing(xp, n_nodes * (self._n_columns if per_feature else 1))
-        if targets is not None:
-            job = Job(backend, replace(targets, weights=self._weights), self._params)
-        roots = (
-            job.roots([None])
-            if node_of_row is None
-            else job.roots_of_nodes(backend.asarray(node_of_row), n_nodes)
+        backend, xp, (params, samples), n_features = (
+            self._backend,
+            self._backend.xp,
+            self._prepared,
+            self.table.n_columns,
         )
-        if not len(roots.rows):
-            return found
-        filled = xp.flatnonzero(roots.sizes)
-        frontier = self._columns.plant(job.task, _only(roots, filled), 2 * self._params.min_samples_leaf)
-        if not len(frontier.open):
-            return found
-        node = filled.take(frontier.source)
+        result = Conditions.nothing(xp, n_nodes * (n_features if per_feature else 1))
+        if targets is not None:
+            params, samples = prepare(backend, replace(targets, weights=self._targets.weights), self._params)
+        if node_of_row is None:
+            roots, filled = whole_roots(params, samples), np.zeros(1, np.int64)
+        else:
+            roots, filled = given_roots(params, samples, backend.asarray(node_of_row), n_nodes)
+        if not len(filled):
+            return result
+        level = backend.open_nodes(backend.root_stats(params, samples.targets, roots), 0)
+        if not level.n_rows:
+            return result
+        columns, node = backend.partition(self._columns, level), xp.asarray(filled).take(level.source)
         if not per_feature:
-            self._record(frontier, frontier.best_cuts(), node, found)
-            return found
-        for column in range(self._n_columns):
-            lists = self._columns.lists.of_columns(xp.full((len(node), 1), column))
-            self._record(frontier, frontier.best_cuts(lists), node * self._n_columns + column, found)
-        return found
+            self._search(columns, level, None, node, result)
+            return result
+        for feature, of_feature in enumerate(columns.map.of_feature):
+            self._search(
+                columns,
+                level,
+                xp.tile(xp.asarray(of_feature), (len(node), 1)),
+                node * n_features + feature,
+                result,
+            )
+        return result
 
-    def _record(self, frontier: Frontier, cuts: Cuts, places: Array, found: Found) -> None:
-        """Write the cut of each open node at its place in `found`."""
-        xp = self._backend.xp
-        taken = xp.flatnonzero(cuts.list >= 0)
-        if not len(taken):
-            return
-        children, *levels = frontier.divide(cuts)
-        level_child, level_row = (xp.empty(0, np.int64) if each is None else each for each in levels)
-        records = CutRecords(cuts, criteria.weight(children), level_child, level_row)
-        conditions = read_conditions(self._columns, records, taken)
-        places, nodes, n_left = places.take(taken), frontier.open.take(taken), cuts.n_left.take(taken)
-        found.feature[places], found.threshold[places] = conditions.feature, conditions.threshold
-        found.gain[places] = criteria.gain(nodes, cuts.score.take(taken))
-        found.n_left[places], found.n_right[places] = n_left, nodes.rows - n_left
-        found.missing_go_to_left[places] = conditions.missing_go_to_left
-        if len(conditions.level_cut):
-            cut = places.take(conditions.level_cut)
-            found.levels.append((cut, conditions.category_code, conditions.category_goes_left))
+    def _search(
+        self, columns: Columns, level: Level, candidates: Array | None, places: Array, result: Conditions
+    ) -> None:
+        """Write each node's split at its place in `result`. It is the root of a tree of depth 1."""
+        backend, xp, nodes = self._backend, self._backend.xp, level.nodes
+        splits, goes_right, categories = backend.best_split(columns, level, candidates)
+        family = Nodes(
+            nodes.params,
+            xp.concatenate([nodes.words, backend.child_stats(level, splits, goes_right).nodes.words]),
+        )
+        numbers = xp.arange(len(nodes))
+        family.root[:] = xp.concatenate([numbers, numbers.repeat(2)])
+        records = Records(family, splits, numbers, categories)
+        stumps = backend.assemble(columns, records)
+        listed = add_categories(columns, records, stumps)
 
-
-def root_impurity(backend: Backend, table: Table, targets: Targets, params: GrowthParams) -> float:
-    """The impurity that a tree would report for its root."""
-    job = Job(backend, targets, params)
-    columns = backend.sort(table, job.plan(reuse=False))
-    unopened = columns.plant(job.task, job.roots([None]), min_rows=table.n_rows + 1)
-    return float(criteria.describe(unopened.newest)[1][0])
-
-
-def _only(roots: Roots, filled: Array) -> Roots:
-    """Leave out the roots without rows, which would each take a record as wide as the classes."""
-    return roots._replace(sizes=roots.sizes.take(filled), keys=roots.keys.take(filled))
+        taken = xp.flatnonzero(splits.feature >= 0)
+        at, top = places.take(taken), stumps.places.take(taken)
+        for name in "feature", "threshold", "missing_go_to_left":
+            getattr(result, name)[at] = stumps.arrays[name].take(top)
+        result.gain[at] = criteria.get(nodes.params.criterion).gain(nodes[taken], splits.score.take(taken))
+        result.n_left[at], result.n_right[at] = (
+            splits.n_left.take(taken),
+            (nodes.n_rows - splits.n_left).take(taken),
+        )
+        if len(listed["category_node"]):
+            split = at.take(xp.searchsorted(top, listed["category_node"]))
+            result.categories.append((split, listed["category_code"], listed["category_goes_left"] != 0))
 
 
 def _private(backend: Backend, array: Array) -> Array:

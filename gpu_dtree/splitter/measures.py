@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from gpu_dtree import criteria
 from gpu_dtree.arrays import Array, device_of, namespace_of
 from gpu_dtree.backends import select_backend
 from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.schema import Column
 from gpu_dtree.data.table import Table
+from gpu_dtree.growth.roots import prepare, whole_roots
 from gpu_dtree.splitter.arguments import Home, bits_per_unit, read_columns, read_params, read_y
-from gpu_dtree.splitter.given_nodes import root_impurity
 from gpu_dtree.splitter.sweep import multiway_gains
 
 
@@ -25,11 +26,14 @@ def impurity(
     if not isinstance(n_rows, int) or not n_rows:
         raise ValueError("y has no rows. Pass a vector with at least one.")
     with device_of(y):
-        blank = Table(namespace_of(y).zeros((n_rows, 1), np.float32), (Column("x"),))
+        xp = namespace_of(y)
+        blank = Table(xp.broadcast_to(xp.zeros(1, np.float32), (n_rows, 1)), (Column("x"),))
     targets, _ = read_y(y, blank, params, sample_weight)
     backend = select_backend(device, blank)
     with backend.session():
-        value = root_impurity(backend, blank, targets, params)
+        params, samples = prepare(backend, targets, params)
+        root = backend.root_stats(params, samples.targets, whole_roots(params, samples)).nodes
+        value = float(criteria.get(params.criterion).describe(root)[1][0])
     return value / bits if params.criterion == "entropy" else value
 
 
@@ -39,7 +43,7 @@ def information_gain(
     """For each column, H(y) - sum over its values v of P(v) H(y | v). Missing counts as one value.
 
     A column whose values all differ gains the whole of H(y). To rank numeric columns, use the best
-    two-way cut: `Splitter(X, y, "entropy").best_splits(per_feature=True).gain`.
+    two-way split: `Splitter(X, y, "entropy").best_splits(per_feature=True).gain`.
     """
     X, params, bits = adopt(X), read_params("entropy"), bits_per_unit(base)
     table = read_columns(X)

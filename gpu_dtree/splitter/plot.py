@@ -62,7 +62,7 @@ def plot_curve(
     best = gain.argmax(axis=0, keepdims=True) if len(gain) else np.empty(0, np.int64)
     edges = _bar_edges(ordered, threshold[best], is_categorical=bool(sweep.column.levels))
     scale, drawn = _set_scale(gains, sweep.column, edges), _thin(threshold, gain, edges)
-    both = sides(sweep.line, sweep.n_left.take(namespace_of(sweep.n_left).asarray(drawn)))
+    both = sides(sweep.ordered, sweep.n_left.take(namespace_of(sweep.n_left).asarray(drawn)))
     borders = np.append(ordered.searchsorted(edges[:-1]), ordered.searchsorted(edges[-1], side="right"))
     shown = _draw_counts(counts, sweep, classes, borders, scale(edges))
     shown = shown[1:] if len(shown) == 2 else shown  # one share is the other's mirror image
@@ -72,7 +72,7 @@ def plot_curve(
     else:
         _draw_curves(panels[1:], scale(threshold[drawn]), both, gain[drawn], shown)
     label = f"share of {shown[0].label}" if len(shown) == 1 else "class shares" if shown else "mean of y"
-    values.set_ylabel(label if sweep.line.mass is None else f"weighted {label}", **PLAIN_TEXT)
+    values.set_ylabel(label if sweep.ordered.weight is None else f"weighted {label}", **PLAIN_TEXT)
     impurities.set_ylabel(f"impurity ({_MEASURES.get(criterion, criterion)})")
     gains.set(ylabel="gain", ylim=(0, None), xlim=scale(edges[[0, -1]]))
     for panel in panels:
@@ -169,7 +169,7 @@ def _draw_counts(
     if classes is None:
         axes.stairs(np.diff(borders), edges, fill=True, color=_GREY)
         return []
-    by_bar = class_counts(sweep.line._replace(mass=None), namespace_of(sweep.n_left).asarray(borders))
+    by_bar = class_counts(sweep.ordered._replace(weight=None), namespace_of(sweep.n_left).asarray(borders))
     counts = np.concatenate([to_host(part) for _, part in by_bar])
     common = np.sort(np.argsort(-counts.sum(axis=0), kind="stable")[:_CLASSES]).tolist()
     palette = [f"tab:{name}" for name in ("blue", "orange", "green", "purple", "brown", "cyan")]

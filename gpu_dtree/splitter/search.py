@@ -1,4 +1,4 @@
-"""The search for the best cuts of a caller's nodes."""
+"""The search for the best splits of a caller's nodes."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from gpu_dtree.splitter.splits import Splits
 
 
 class Splitter:
-    """Sorts the columns of X once, then finds the exact best cut of any grouping of its rows.
+    """Sorts the columns of X once, then finds the exact best split of any grouping of its rows.
 
     It takes the input that the trees take, and keeps a copy: later changes to X, y or the weights
     do not reach it. `criterion` is "gini", "entropy", "log_loss", "squared_error" or "poisson".
@@ -38,7 +38,7 @@ class Splitter:
             self._nodes = GivenNodes(self._backend, table, targets, self._params)
 
     def best_splits(self, node_of_row: Any = None, *, y: Any = None, per_feature: bool = False) -> Splits:
-        """The best cut of each node, or with `per_feature` of each column in each node.
+        """The best split of each node, or with `per_feature` of each column in each node.
 
         `node_of_row[i]` is row i's node, from 0, or -1 to leave the row out. None puts all rows in
         node 0. `y` replaces the targets, for this call only. Equal gains go to the lowest feature,
@@ -48,6 +48,6 @@ class Splitter:
         nodes, n_nodes = (None, 1) if node_of_row is None else read_nodes(node_of_row, table.n_rows)
         targets = None if y is None else read_y(y, table, self._params)[0]
         with self._backend.session():
-            found = self._nodes.best_cuts(nodes, n_nodes, targets, per_feature)
+            found = self._nodes.best_splits(nodes, n_nodes, targets, per_feature)
             shape = (n_nodes, len(self.schema_)) if per_feature else (n_nodes,)
             return Splits(found, shape, self.schema_, self._home)

@@ -11,7 +11,7 @@ from gpu_dtree.arrays import to_host
 from gpu_dtree.data.schema import Schema
 from gpu_dtree.explain.labels import branch_labels
 from gpu_dtree.splitter.arguments import Home
-from gpu_dtree.splitter.given_nodes import Found
+from gpu_dtree.splitter.given_nodes import Conditions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,14 +20,14 @@ _NUMBERS = "feature", "threshold", "gain", "n_left", "n_right", "missing_go_to_l
 
 
 class Splits:
-    """Cuts, in arrays of shape (nodes,) or (nodes, features).
+    """Splits, in arrays of shape (nodes,) or (nodes, features).
 
-    Where there is no cut (the node is empty or pure, or no cut is allowed), `feature` is -1,
+    Where there is no split (the node is empty or pure, or no split is allowed), `feature` is -1,
     `threshold` is NaN, and `gain`, `n_left` and `n_right` are 0.
     """
 
-    def __init__(self, found: Found, shape: tuple[int, ...], schema: Schema, home: Home) -> None:
-        self.shape, self._schema, self._level_parts = shape, schema, found.levels
+    def __init__(self, found: Conditions, shape: tuple[int, ...], schema: Schema, home: Home) -> None:
+        self.shape, self._schema, self._category_parts = shape, schema, found.categories
         self.feature, self.threshold, self.gain, self.n_left, self.n_right, self.missing_go_to_left = (
             home.receive(getattr(found, name)).reshape(shape) for name in _NUMBERS
         )
@@ -36,11 +36,11 @@ class Splits:
         return self.shape[0]
 
     def __repr__(self) -> str:
-        return f"<Splits of shape {self.shape}, {np.count_nonzero(self._features >= 0):,} with a cut>"
+        return f"<Splits of shape {self.shape}, {np.count_nonzero(self._features >= 0):,} with a split>"
 
     @cached_property
     def left_levels(self) -> np.ndarray:
-        """A NumPy array of objects: the tuple of levels that go left at a nominal cut, and else None."""
+        """A NumPy array of objects: the tuple of levels that go left at a nominal split, and else None."""
         return self._levels(side=0)
 
     @cached_property
@@ -49,15 +49,17 @@ class Splits:
         return self._levels(side=1)
 
     def conditions(self, max_levels: int | None = None) -> np.ndarray:
-        """What sends a row left, in words such as "<= 2024-05-01 or missing"; None if there is no cut."""
-        cuts: Any = SimpleNamespace(
+        """What sends a row left, in words such as "<= 2024-05-01 or missing"; None if there is no split."""
+        splits: Any = SimpleNamespace(
             threshold=to_host(self.threshold).ravel(),
             missing_go_to_left=to_host(self.missing_go_to_left).ravel(),
             levels_at=self._codes.get,
         )
         words = np.full(self._features.size, None)
-        for cut in np.flatnonzero(self._features >= 0).tolist():
-            words[cut] = branch_labels(cuts, cut, self._schema[self._features[cut]], max_levels, None)[0]
+        for split in np.flatnonzero(self._features >= 0).tolist():
+            words[split] = branch_labels(
+                splits, split, self._schema[self._features[split]], max_levels, None
+            )[0]
         return words.reshape(self.shape)
 
     def to_frame(self) -> "pd.DataFrame":
@@ -77,24 +79,24 @@ class Splits:
 
     @cached_property
     def _codes(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-        """The codes that go left and right, by the flat index of each nominal cut."""
-        if not self._level_parts:
+        """The codes that go left and right, by the flat index of each nominal split."""
+        if not self._category_parts:
             return {}
-        cut, code, left = (
-            np.concatenate(list(map(to_host, each))) for each in zip(*self._level_parts, strict=True)
+        split, code, left = (
+            np.concatenate(list(map(to_host, each))) for each in zip(*self._category_parts, strict=True)
         )
-        order = np.lexsort((code, cut))
+        order = np.lexsort((code, split))
         code, left = code[order], left[order]
-        cuts, starts = np.unique(cut[order], return_index=True)
-        parts = (slice(*ends) for ends in pairwise([*starts, len(cut)]))
+        splits, starts = np.unique(split[order], return_index=True)
+        parts = (slice(*ends) for ends in pairwise([*starts, len(split)]))
         return {
             index: (code[part][left[part]], code[part][~left[part]])
-            for index, part in zip(cuts.tolist(), parts, strict=True)
+            for index, part in zip(splits.tolist(), parts, strict=True)
         }
 
     def _levels(self, side: int) -> np.ndarray:
         levels = np.full(self._features.size, None)
-        for cut, codes in self._codes.items():
-            names = self._schema[self._features[cut]].levels
-            levels[cut] = tuple(names[code] for code in codes[side].tolist())
+        for split, codes in self._codes.items():
+            names = self._schema[self._features[split]].levels
+            levels[split] = tuple(names[code] for code in codes[side].tolist())
         return levels.reshape(self.shape)

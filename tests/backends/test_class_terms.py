@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from gpu_dtree.backends.task import Kind, Task, Weighting
 
 from gpu_dtree.backends import criteria
-from gpu_dtree.backends.task import Kind, Task, Weighting
 
 
 @pytest.mark.parametrize("n_classes", [(3,), (1000,), (2, 2), (3, 4, 5, 6, 7)])

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+from gpu_dtree.exact_math import log, sum_rows
 
-from gpu_dtree.backends.exact_math import log, sum_rows
 from gpu_dtree.backends.hashing import scramble
 
 

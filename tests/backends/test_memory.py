@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from gpu_dtree.backends.task import Plan, Task, Weighting
 
 from gpu_dtree import (
     DecisionTreeClassifier,
@@ -13,7 +14,6 @@ from gpu_dtree import (
     RandomForestRegressor,
 )
 from gpu_dtree.backends import select_backend
-from gpu_dtree.backends.task import Plan, Task, Weighting
 from gpu_dtree.data.schema import Column
 from gpu_dtree.data.table import Table
 from gpu_dtree.datasets import make_data

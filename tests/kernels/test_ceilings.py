@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pytest
-
 from gpu_dtree.backends.cuda.sources import KERNELS, OPTIONS
 from gpu_dtree.backends.task import Kind, Weighting
 

@@ -11,8 +11,8 @@ from importlib import metadata
 
 import pytest
 
-from gpu_dtree.backends.cuda.sources import KERNELS, OPTIONS, source
 from gpu_dtree.backends.cuda.variants import all_variants
+from gpu_dtree.kernel_source import KERNELS
 from tests.kernels import nvrtc
 from tests.simulator.build import CACHE, digest
 
@@ -21,23 +21,20 @@ PASSED = CACHE.with_name("nvrtc")
 """An empty file for each compile that passed, named by all that went into it."""
 
 VARIANTS = defaultdict(list)
-for stage, defines in all_variants():
-    VARIANTS[stage].append(defines)
+for stage, variant in all_variants():
+    VARIANTS[stage].append(variant)
 
 
 @pytest.fixture(params=[(12, "75"), (13, "newest")], ids=["nvrtc12-sm_75", "nvrtc13-newest"])
 def errors(request):
-    """`errors(code, defines)` is the compiler's log if it fails."""
+    """`errors(code, options)` is the compiler's log if it fails."""
     major, architecture = request.param
     wheel = next(metadata.distributions(name=nvrtc.WHEELS[major]), None)
     if wheel is None or sys.platform != "linux":
         pytest.skip(f"needs {nvrtc.WHEELS[major]} on Linux")
 
-    def compile_(code, defines):
-        flags = (
-            f"-D{key}={int(value) if isinstance(value, bool) else value}" for key, value in defines.items()
-        )
-        arguments = str(major), architecture, *OPTIONS, *ADDED_BY_CUPY, *flags
+    def compile_(code, options):
+        arguments = str(major), architecture, *options, *ADDED_BY_CUPY
         passed = PASSED / digest(wheel.version, code, arguments)
         if not passed.exists():
             command = sys.executable, nvrtc.__file__, *arguments
@@ -52,12 +49,13 @@ def errors(request):
 
 
 def sample(variants):
-    """A few variants, among which each define takes each of its values."""
-    wanted = {setting for defines in variants for setting in defines.items()}
+    """A few variants, among which each criterion and each value of each define occurs."""
+    settings = {variant: {variant.criterion, *variant.defines} for variant in variants}
+    wanted = set().union(*settings.values())
     while True:
-        best = max(variants, key=lambda defines: len(wanted & defines.items()))
+        best = max(variants, key=lambda variant: len(wanted & settings[variant]))
         yield best
-        wanted -= best.items()
+        wanted -= settings[best]
         if not wanted:
             return
 
@@ -70,10 +68,12 @@ def test_every_source_file_has_variants():
 def test_the_variants_compile(errors, stage, pytestconfig):
     variants = VARIANTS[stage] if pytestconfig.getoption("--every-variant") else sample(VARIANTS[stage])
     with ThreadPoolExecutor(2) as threads:
-        log = next(filter(None, threads.map(lambda defines: errors(source(stage), defines), variants)), "")
+        log = next(
+            filter(None, threads.map(lambda variant: errors(*variant.program(f"{stage}.cu")), variants)), ""
+        )
     assert not log, log
 
 
 def test_a_kernel_that_cannot_run_is_reported(errors):
     code = 'extern "C" __global__ void k(int* a) { __shared__ int s[1 << 20]; s[*a] = 1; *a = s[a[1]]; }'
-    assert "too much shared data" in errors(code, {})
+    assert "too much shared data" in errors(code, ())

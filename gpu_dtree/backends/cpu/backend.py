@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, to_host
-from gpu_dtree.backends import profiling
-from gpu_dtree.backends.cpu.columns import Columns
+from gpu_dtree.arrays import to_host
+from gpu_dtree.backends.cpu.assemble import assemble
+from gpu_dtree.backends.cpu.best_split import all_scores, best_split
+from gpu_dtree.backends.cpu.node_stats import child_stats, root_stats
+from gpu_dtree.backends.cpu.open_nodes import open_nodes
+from gpu_dtree.backends.cpu.partition import partition
 from gpu_dtree.backends.cpu.predict import CpuPredictor
-from gpu_dtree.backends.task import Plan
-from gpu_dtree.data.table import Table
+from gpu_dtree.backends.cpu.presort import presort
+from gpu_dtree.backends.cpu.sampling import draw_bags, sample_features
 from gpu_dtree.model.tree import Tree
 
 
@@ -20,21 +23,27 @@ class CpuBackend:
     name = "cpu"
     xp: Any = np
 
-    def asarray(self, array: Array) -> Array:
-        return to_host(array)
+    asarray = staticmethod(to_host)
+    presort = staticmethod(presort)
+    draw_bags = staticmethod(draw_bags)
+    root_stats = staticmethod(root_stats)
+    open_nodes = staticmethod(open_nodes)
+    partition = staticmethod(partition)
+    sample_features = staticmethod(sample_features)
+    best_split = staticmethod(best_split)
+    all_scores = staticmethod(all_scores)
+    child_stats = staticmethod(child_stats)
+    assemble = staticmethod(assemble)
 
     def session(self) -> AbstractContextManager[None]:
+        # glibc hands large blocks back to the kernel until it has seen a larger one freed, up to 32 MiB. In a
+        # new process, faulting temporaries in again and again would double a fit's time.
+        np.empty(31 << 20, np.uint8)
         return nullcontext()
 
-    def timed(self, stage: str) -> AbstractContextManager[None]:
-        return profiling.timed(stage)
-
     def free_bytes(self) -> int:
-        """No limit is set: the operating system decides, and NumPy reports its refusal."""
+        """No limit is set on records and trees: `presort` alone asks the operating system."""
         return sys.maxsize
-
-    def sort(self, table: Table, plan: Plan) -> Columns:
-        return Columns(self, table, plan)
 
     def predictor(self, trees: Sequence[Tree]) -> CpuPredictor:
         return CpuPredictor(self, trees)

@@ -1,7 +1,7 @@
-"""A few nodes' lists, sorted a cache-sized block at a time.
+"""A few nodes' candidate columns, sorted a cache-sized block at a time.
 
-Arrays by position have one column for each of the chunk's rows, grouped by node. Column p stands
-for the cut *after* position p.
+Arrays by position have an entry for each of the chunk's rows, grouped by node. Entry p stands for the
+split *after* position p.
 """
 
 from collections.abc import Iterator
@@ -10,116 +10,72 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_dtree import criteria
 from gpu_dtree.arrays import spans, values_per_pass
-from gpu_dtree.backends.cpu import radix
 from gpu_dtree.backends.cpu.class_terms import ClassTerms
-from gpu_dtree.backends.cpu.ranks import Ranks
-from gpu_dtree.backends.cpu.tally import Samples
-from gpu_dtree.backends.records import Nodes
-from gpu_dtree.backends.task import Kind
+from gpu_dtree.backends.cpu.columns import Columns
+from gpu_dtree.backends.cpu.level import Rows
+from gpu_dtree.params import TargetKind
+from gpu_dtree.records import Nodes
 
 
 class Query(NamedTuple):
-    """Nodes to search. `samples` has each one's rows in turn."""
+    """Nodes to search. `rows` has each one's rows in turn."""
 
-    ranks: Ranks
+    columns: Columns
     term_table: np.ndarray | None
     random_ties: bool
-    """Otherwise the earliest slot wins a tie."""
+    """Otherwise the earliest candidate wins a tie."""
     nodes: Nodes
-    samples: Samples
-    lists: np.ndarray | None
-    min_mass: np.ndarray | None
+    rows: Rows
+    candidates: np.ndarray | None
 
     def part(self, nodes: np.ndarray | slice, positions: np.ndarray | slice) -> "Query":
-        return self._replace(
-            nodes=Nodes(self.nodes.task, self.nodes.words[nodes]),
-            samples=self.samples.take(positions),
-            lists=None if self.lists is None else self.lists[nodes],
-            min_mass=None if self.min_mass is None else self.min_mass[nodes],
-        )
+        candidates = None if self.candidates is None else self.candidates[nodes]
+        return self._replace(nodes=self.nodes[nodes], rows=self.rows.take(positions), candidates=candidates)
 
 
 class Block(NamedTuple):
-    """Some slots of a chunk, a row for each: a list in order within every node."""
+    """Some candidates of a chunk, a row for each: a column in order within every node."""
 
-    slots: np.ndarray
+    candidates: np.ndarray
     order: np.ndarray
-    """Which of the chunk's samples stands at each position."""
+    """Which of the chunk's rows stands at each position."""
     ends_value: np.ndarray
 
-    def part(self, rows: np.ndarray) -> "Block":
-        return self if rows.all() else Block(*(array[rows] for array in self))
+    def part(self, wanted: np.ndarray) -> "Block":
+        return self if wanted.all() else Block(*(array[wanted] for array in self))
 
 
-class Candidates(NamedTuple):
-    """Cuts in a block, with their exact scores."""
+class Scored(NamedTuple):
+    """Splits in a block, with their exact scores."""
 
-    row: np.ndarray
+    member: np.ndarray
+    """The index in the block's `candidates`."""
     position: np.ndarray
     score: np.ndarray
 
 
 class Chunk:
     def __init__(self, query: Query) -> None:
-        (
-            self.ranks,
-            self._term_table,
-            self.random_ties,
-            self.nodes,
-            self.samples,
-            self._lists,
-            self.min_mass,
-        ) = query
-        self.task, self.sizes = self.nodes.task, self.nodes.rows.copy()
+        self.query, self.columns, self.nodes, self.rows = query, query.columns, query.nodes, query.rows
+        self.params, self.sizes = self.nodes.params, self.nodes.n_rows.copy()
+        self.criterion = criteria.get(self.params.criterion)
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.last = self.starts + self.sizes - 1
         self.node = np.arange(len(self.nodes)).repeat(self.sizes)
         self.first = self.starts.repeat(self.sizes)
         self.left_rows = np.arange(1, len(self.node) + 1) - self.first
-        self.n_slots = len(self.ranks.lists) if self._lists is None else self._lists.shape[1]
-        self._key_bits = (len(self.nodes) - 1).bit_length() + self.ranks.bits
+        self.n_candidates = len(self.columns.map) if query.candidates is None else query.candidates.shape[1]
 
-    def gather(self, slots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """A cacheful of `slots` at a time, with a row of the samples' ranks for each."""
-        for some in spans(len(slots), values_per_pass(np) // len(self.node)):
-            yield slots[some], self._cells.take(slots[some], axis=0)
+    def gather(self, candidates: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """A cacheful of `candidates` at a time, with the ranks of the rows in each."""
+        for some in spans(len(candidates), values_per_pass(np) // len(self.node)):
+            yield candidates[some], self._ranks.take(candidates[some], axis=0)
 
-    def sort(self, slots: np.ndarray, ranks: np.ndarray) -> Block:
-        if radix.pays(len(self.node)):
-            order, keys = radix.stable_order(ranks | self._node_keys, self._key_bits)
-        else:
-            order, keys = self._quicksort(ranks)
-        if self.ranks.grouped:
-            keys = self.ranks.groups(keys & (1 << self.ranks.bits) - 1, self.lists(slots[:, None], self.node))
-        ends_value = np.empty(keys.shape, bool)
-        np.not_equal(keys[:, 1:], keys[:, :-1], out=ends_value[:, :-1])
-        ends_value[:, self.last] = True
-        return Block(slots, order, ends_value)
-
-    def lists(self, slots: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-        """The lists that `nodes` have in `slots`. The two broadcast."""
-        return slots if self._lists is None else self._lists[nodes, slots]
-
-    @cached_property
-    def amounts(self) -> np.ndarray:
-        """What each sample adds to each channel, for two classes or means."""
-        amounts, mass = self.samples.amounts.astype(np.int64, copy=False), self.samples.mass
-        return amounts * mass if self.task.kind is Kind.BINARY and mass is not None else amounts
-
-    @cached_property
-    def class_terms(self) -> ClassTerms:
-        return ClassTerms(self.nodes, self.samples, self.node, self._term_table)
-
-    @cached_property
-    def has_room(self) -> np.ndarray:
-        """Whether the cut after each position leaves enough rows on both sides."""
-        right_rows = self.sizes.repeat(self.sizes) - self.left_rows
-        return np.minimum(self.left_rows, right_rows) >= self.task.min_samples_leaf
-
-    def _quicksort(self, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What `radix.stable_order` gives. Keys that carry their place sort faster than an argsort."""
-        blank, place_bits = self._placed_keys
+    def sort(self, candidates: np.ndarray, ranks: np.ndarray) -> Block:
+        """Keys that carry their place sort faster than an argsort."""
+        blank, place_bits = self._blank_keys
         keys = np.left_shift(ranks, place_bits, dtype=blank.dtype)
         keys |= blank
         keys.sort(axis=1)
@@ -127,27 +83,57 @@ class Chunk:
         if len(self.nodes) > 1:
             order += self.first
         keys >>= place_bits
-        return order, keys
+        if self.columns.is_grouped:
+            ranks = keys & (1 << self.columns.rank_bits) - 1
+            keys = self.columns.groups(ranks, self.column_of(candidates[:, None], self.node))
+        ends_value = np.empty(keys.shape, bool)
+        np.not_equal(keys[:, 1:], keys[:, :-1], out=ends_value[:, :-1])
+        ends_value[:, self.last] = True
+        return Block(candidates, order, ends_value)
+
+    def column_of(self, candidates: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """The sorted columns that `nodes` have for `candidates`. The two broadcast."""
+        return candidates if self.query.candidates is None else self.query.candidates[nodes, candidates]
+
+    def direction_of(self, candidates: np.ndarray, nodes: np.ndarray) -> np.ndarray | None:
+        """As `column_of`, for the directions of monotonic constraints; None if there are none."""
+        if self.params.monotonic_cst is None:
+            return None
+        direction = self.columns.map.direction[self.column_of(candidates, nodes)]
+        return direction if direction.any() else None
 
     @cached_property
-    def _cells(self) -> np.ndarray:
-        lists = None if self._lists is None else self._lists.T
-        if lists is not None and len(self.nodes) > 1:
-            lists = lists.repeat(self.sizes, axis=1)
-        return self.ranks.gather(self.samples.rows, lists)
+    def addends(self) -> np.ndarray:
+        """What each row adds to each channel, for two classes or regression."""
+        targets, weight = self.rows.fixed_target.astype(np.int64, copy=False), self.rows.fixed_weight
+        return (
+            targets * weight
+            if self.params.target_kind is TargetKind.BINARY and weight is not None
+            else targets
+        )
 
     @cached_property
-    def _node_keys(self) -> np.ndarray:
-        """Sort keys of (node, rank), with the rank left blank."""
-        return _narrowed(self.node << self.ranks.bits, self._key_bits)
+    def class_terms(self) -> ClassTerms:
+        return ClassTerms(self.nodes, self.rows, self.node, self.query.term_table)
 
     @cached_property
-    def _placed_keys(self) -> tuple[np.ndarray, int]:
+    def fewer_rows(self) -> np.ndarray:
+        """The rows on the smaller side of the split after each position."""
+        return np.minimum(self.left_rows, self.sizes.repeat(self.sizes) - self.left_rows).astype(np.int32)
+
+    @cached_property
+    def _ranks(self) -> np.ndarray:
+        columns = None if self.query.candidates is None else self.query.candidates.T
+        if columns is not None and len(self.nodes) > 1:
+            columns = columns.repeat(self.sizes, axis=1)
+        return self.columns.gather(self.rows.row, columns)
+
+    @cached_property
+    def _blank_keys(self) -> tuple[np.ndarray, int]:
         """Sort keys of (node, rank, place in the node) with the rank left blank, and the bits of a place."""
         place_bits = int(self.sizes.max() - 1).bit_length()
-        blank = self.node << (place_bits + self.ranks.bits) | self.left_rows - 1
-        return _narrowed(blank, self._key_bits + place_bits), place_bits
-
-
-def _narrowed(keys: np.ndarray, bits: int) -> np.ndarray:
-    return keys.astype(np.uint32) if bits <= 32 else keys
+        low_bits = place_bits + self.columns.rank_bits
+        blank = self.node << low_bits | self.left_rows - 1
+        return blank.astype(np.uint32) if (
+            len(self.nodes) - 1
+        ).bit_length() + low_bits <= 32 else blank, place_bits

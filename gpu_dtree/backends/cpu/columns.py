@@ -1,134 +1,69 @@
-"""Sorting on the CPU: each cell becomes the rank of its value.
+"""The table as ranks, row by row, so that one cache line serves several columns.
 
-The GPU keeps every list in order from level to level. NumPy sorts small integers about as fast as
-it partitions them, so here a level sorts the ranks of just the lists that it looks at.
+The GPU keeps every column in order from level to level. NumPy sorts small integers about as fast as it
+partitions them, so here a level sorts the ranks of just the columns that it looks at.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 import numpy as np
-from scipy import sparse
 
-from gpu_dtree.arrays import spans, to_host
-from gpu_dtree.backends.bins import binned_columns, group_starts
-from gpu_dtree.backends.cpu import radix
+from gpu_dtree.arrays import spans
+from gpu_dtree.backends.column_map import ColumnMap
 from gpu_dtree.backends.cpu.constancy import PackedRows
-from gpu_dtree.backends.cpu.frontier import Frontier
-from gpu_dtree.backends.cpu.ranks import Ranks
-from gpu_dtree.backends.exact_math import exponent_of
-from gpu_dtree.backends.lists import ListMap
-from gpu_dtree.backends.protocol import Backend
-from gpu_dtree.backends.task import Plan, Roots, Task
 from gpu_dtree.data.table import Table
+from gpu_dtree.records import MISSING_FIRST
 
+_TILE_VALUES = 1 << 15
 _BATCH_ROWS = 1 << 18
-_PACKED_BITS = 128
-"""Testing this many bits of each row costs a fraction of searching one list."""
-_BLOCK_COLUMNS = 16
-"""Columns transposed together: a cache line of float32."""
 
 
 class Columns:
-    def __init__(self, backend: Backend, table: Table, plan: Plan) -> None:
-        _keep_temporaries_mapped()
-        self._backend = backend
-        self.table = replace(table, values=to_host(table.values)) if table.on_device else table
-        with backend.timed("sort"):
-            self._ranks = _rank_table(self.table, plan)
-        self.lists = self._ranks.lists
+    """Equal values share a rank. With `max_bins`, ranks keep the order and groups say where to split."""
+
+    def __init__(
+        self,
+        table: Table,
+        column_map: ColumnMap,
+        by_feature: np.ndarray,
+        n_values: np.ndarray,
+        groups: list[np.ndarray],
+    ) -> None:
+        """`by_feature` ranks missing values last. `groups` is empty, or maps each feature's ranks."""
+        self.table, self.map = table, column_map
+        self.n_values = n_values[column_map.feature]
+        self.rank_bits = int(n_values.max() - 1).bit_length()
+        self._ranks = np.empty((table.n_rows, len(column_map)), np.min_scalar_type(n_values.max()))
+        missing_first = column_map.order == MISSING_FIRST
+        second = np.flatnonzero(missing_first)
+        for rows in spans(table.n_rows, max(64, _TILE_VALUES // len(column_map))):
+            tile = by_feature[column_map.feature, rows]
+            tile[second] = (tile[second] + 1) % self.n_values[second, None]
+            self._ranks[rows] = tile.T
+        self.packed: PackedRows | None = None
+        """Set where skipping constant columns pays."""
+        self.changes: np.ndarray | None = None
+        """What `packed` says of each node of the level."""
+        self.is_grouped = bool(groups)
+        if groups:
+            maps = zip(column_map.feature, missing_first, strict=True)
+            self._groups = np.concatenate([np.roll(groups[feature], int(first)) for feature, first in maps])
+            self._first_group = np.cumsum(self.n_values) - self.n_values
+
+    def values(self, rows: np.ndarray, features: np.ndarray) -> np.ndarray:
+        return self.table.host_values(rows, features)
 
     def batch_rows(self) -> int:
         return _BATCH_ROWS
 
-    def plant(self, task: Task, roots: Roots, min_rows: int) -> Frontier:
-        return Frontier(self._backend, self._ranks, task, roots, min_rows)
+    def gather(self, rows: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
+        """A (candidates, rows) matrix of ranks. `columns` is None for all, or broadcasts to that shape."""
+        ranks = np.asarray(self._ranks)  # a worker process has a memory map
+        if columns is not None:
+            return ranks.ravel().take(columns + rows * ranks.shape[1])
+        gathered = np.empty((ranks.shape[1], len(rows)), ranks.dtype)
+        for some in spans(len(rows), max(64, _TILE_VALUES // ranks.shape[1])):
+            gathered[:, some] = ranks.take(rows[some], axis=0).T
+        return gathered
 
-    def values(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return self.table.host_values(rows, columns)
-
-
-def _keep_temporaries_mapped() -> None:
-    """glibc hands large blocks back to the kernel until it has seen a larger one freed, up to 32 MiB.
-
-    In a new process, faulting a block's temporaries in again and again would double a fit's time.
-    """
-    np.empty(31 << 20, np.uint8)
-
-
-def _rank_table(table: Table, plan: Plan) -> Ranks:
-    binned = binned_columns(table, plan)
-    n_missing = np.zeros(table.n_columns, np.int64)
-    ranks = np.empty((table.n_columns, table.n_rows), np.uint32)
-    n_values = np.empty(table.n_columns, np.int64)
-    groups: list[np.ndarray] = []
-    n_lopsided, quarter = 0, max(1, table.n_rows // 4)  # columns in which one value has a quarter of the rows
-    for index, column in enumerate(_columns(table)):
-        rows, new_value, n_present = _sort(column)
-        if n_present and np.isinf(column[rows[[0, n_present - 1]]]).any():
-            table.refuse_infinite(index)
-        rank = np.cumsum(new_value, dtype=np.uint32) - np.uint32(1)
-        ranks[index, rows] = rank
-        n_missing[index], n_values[index] = table.n_rows - n_present, int(rank[-1]) + 1
-        n_lopsided += bool((rank[quarter:] == rank[:-quarter]).any())
-        if plan.max_bins is not None:
-            starts = new_value.copy()
-            if binned[index]:
-                starts[:n_present] = group_starts(plan, rows[:n_present], new_value[:n_present])
-            groups.append(np.cumsum(starts[new_value], dtype=np.uint32))
-    result = Ranks(ListMap(np, table, n_missing), ranks, n_values, groups)
-    bits = exponent_of(n_values)
-    if 4 * n_lopsided >= table.n_columns and bits.sum() <= _PACKED_BITS * (
-        plan.max_features or table.n_columns
-    ):
-        for index, of_rank in enumerate(groups):
-            ranks[index] = of_rank[ranks[index]]
-        result.packed = PackedRows(ranks, bits)
-    return result
-
-
-def _columns(table: Table) -> Iterator[np.ndarray]:
-    """Each column as contiguous floats that lose nothing of what we compare."""
-    if sparse.issparse(table.values):
-        table = replace(table, values=table.values.tocsc())
-    dtype = np.result_type(table.values.dtype, np.float32)
-    for columns in spans(table.n_columns, _BLOCK_COLUMNS):
-        block = table.block(columns=columns)
-        transposed = np.empty(block.shape[::-1], dtype)
-        for rows in spans(table.n_rows, 1 << 12):
-            transposed[:, rows] = block[rows].T
-        yield from transposed
-
-
-def _sort(column: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """The rows in value order, where each value starts, and how many are not missing."""
-    missing = np.isnan(column)
-    n_present = len(column) - int(np.count_nonzero(missing))
-    with np.errstate(over="ignore", under="ignore"):
-        narrow = column.astype(np.float32, copy=False)
-    if narrow is column or np.count_nonzero(narrow == column) == n_present:  # codes and counts often are
-        column = narrow
-    rows = _order(_keys(column, missing))
-    ordered = column.take(rows)
-    new_value = np.ones(len(column), bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=new_value[1:])
-    new_value[n_present + 1 :] = False
-    return rows, new_value, n_present
-
-
-def _keys(column: np.ndarray, missing: np.ndarray) -> np.ndarray:
-    """Unsigned integers that sort as the values do, with the missing ones last."""
-    bits = (column + 0).view(f"i{column.itemsize}")  # -0.0 + 0 is 0.0
-    keys = bits ^ (bits >> 8 * bits.itemsize - 1 | np.iinfo(bits.dtype).min)
-    keys[missing] = -1
-    return keys.view(f"u{column.itemsize}")
-
-
-def _order(keys: np.ndarray) -> np.ndarray:
-    if radix.pays(len(keys)):
-        return radix.stable_order(keys[None], 8 * keys.itemsize)[0][0]
-    if keys.dtype == np.uint64:
-        return np.argsort(keys)
-    packed = keys.astype(np.uint64) << 32 | np.arange(len(keys), dtype=np.uint64)  # quicker than an argsort
-    packed.sort()
-    return packed.view(np.int64) & 0xFFFFFFFF
+    def groups(self, ranks: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Numbers that differ just where a split may fall between two ranks of one column."""
+        return self._groups.take(self._first_group[columns] + ranks) if self.is_grouped else ranks

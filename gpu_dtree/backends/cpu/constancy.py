@@ -1,7 +1,7 @@
-"""Finding the columns that are constant in a node, many at a time.
+"""Finding the features that are constant in a node, many at a time.
 
-One-hot and mostly-zero columns are constant in most nodes, and then need no sort there. Packing
-each row's ranks into a few words lets one XOR and one OR test dozens of columns.
+One-hot and mostly-zero features are constant in most nodes, and then need no sort there. Packing
+each row's ranks into a few words lets one XOR and one OR test dozens of features.
 """
 
 import numpy as np
@@ -11,30 +11,30 @@ _WORD_BITS = 64
 
 class PackedRows:
     def __init__(self, ranks: np.ndarray, bits: np.ndarray) -> None:
-        """`ranks` is (columns, rows), and `bits` says how many each column takes."""
+        """`ranks` is (features, rows), and `bits` says how many each feature takes."""
         self._word, shift = np.empty(len(bits), np.int64), np.empty(len(bits), np.uint64)
         word = used = 0
-        for column, width in enumerate(bits.tolist()):
+        for feature, width in enumerate(bits.tolist()):
             if used + width > _WORD_BITS:
                 word, used = word + 1, 0
-            self._word[column], shift[column] = word, used
+            self._word[feature], shift[feature] = word, used
             used += width
         self._mask = (np.uint64(1) << bits.astype(np.uint64)) - np.uint64(1) << shift
         self._words = np.zeros((word + 1, ranks.shape[1]), np.uint64)
-        for column, of_column in enumerate(ranks):
-            self._words[self._word[column]] |= of_column << shift[column]
+        for feature, of_feature in enumerate(ranks):
+            self._words[self._word[feature]] |= of_feature << shift[feature]
 
     def __len__(self) -> int:
         return len(self._words)
 
     def changes(self, rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """For each stretch of `rows`, the bits that differ within it."""
+        """For each segment of `rows`, the bits that differ within it."""
         changes = np.empty((len(starts), len(self)), np.uint64)
         for index, word in enumerate(self._words):
             taken = word.take(rows)
             changes[:, index] = np.bitwise_or.reduceat(taken, starts) ^ np.bitwise_and.reduceat(taken, starts)
         return changes
 
-    def varying(self, changes: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Whether each of a matrix of `columns` varies in the stretch of its row."""
-        return np.take_along_axis(changes, self._word[columns], axis=1) & self._mask[columns] != 0
+    def varying(self, changes: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """Whether each of a matrix of `features` varies in the segment of its row."""
+        return np.take_along_axis(changes, self._word[features], axis=1) & self._mask[features] != 0

@@ -1,85 +1,83 @@
-"""Scoring lists that have few values without sorting them: each value of each node gets a counter."""
+"""Scoring columns that have few values without sorting them: each value of each node gets a counter."""
 
 import numpy as np
 
 from gpu_dtree.backends.cpu import runs
-from gpu_dtree.backends.cpu.chunk import Candidates, Chunk
-from gpu_dtree.backends.nominal import Runs, rearrange
-from gpu_dtree.backends.task import Kind
+from gpu_dtree.backends.cpu.chunk import Chunk, Scored
+from gpu_dtree.backends.nominal import Runs, reorder
 
-_CHANNELS_PER_CELL = 6
-"""A counter costs as much as sorting and scanning one cell, and one more for this many channels."""
-_LEAST_SLOTS = 3
-"""Fewer do not repay sorting the winning list afterwards."""
+_CHANNELS_PER_VALUE = 6
+"""A counter costs as much as sorting and scanning one value, and one more for this many channels."""
+_LEAST_CANDIDATES = 3
+"""Fewer do not repay sorting the winning column afterwards."""
 
 
 def pays(chunk: Chunk) -> np.ndarray:
-    """Which of the chunk's slots to count."""
-    if chunk.n_slots < _LEAST_SLOTS or chunk.ranks.grouped:
-        return np.zeros(chunk.n_slots, bool)
-    n_counters = _widths(chunk, np.arange(chunk.n_slots)).sum(axis=1)
-    few = n_counters * (1 + chunk.task.n_channels / _CHANNELS_PER_CELL) < len(chunk.node)
-    return few & (np.count_nonzero(few) >= _LEAST_SLOTS)
+    """Which of the chunk's candidates to count."""
+    if chunk.n_candidates < _LEAST_CANDIDATES or chunk.columns.is_grouped:
+        return np.zeros(chunk.n_candidates, bool)
+    n_counters = _widths(chunk, np.arange(chunk.n_candidates)).sum(axis=1)
+    few = n_counters * (1 + chunk.params.n_channels / _CHANNELS_PER_VALUE) < len(chunk.node)
+    return few & (np.count_nonzero(few) >= _LEAST_CANDIDATES)
 
 
-def candidates(chunk: Chunk, slots: np.ndarray, ranks: np.ndarray) -> Candidates:
-    """Every allowed cut of some slots, which have a row each in `ranks`."""
-    widths = _widths(chunk, slots)
+def score_ranks(chunk: Chunk, candidates: np.ndarray, ranks: np.ndarray) -> Scored:
+    """Every allowed split of some candidates, which have a row each in `ranks`."""
+    widths = _widths(chunk, candidates)
     firsts = np.cumsum(widths).reshape(widths.shape) - widths
     counter = ranks + (firsts if len(chunk.nodes) == 1 else firsts.repeat(chunk.sizes, axis=1))
-    add_up = _add_means if chunk.task.kind is Kind.MEANS else _add_classes
-    lengths, sums = add_up(chunk, counter, int(widths.sum()))
-    if len(chunk.ranks.lists.nominal_lists):
-        order = _order_of_runs(chunk, slots, lengths, sums)
+    # The counters that have rows are the runs.
+    used, sums = (_add_classes if chunk.params.n_classes else _add_numbers)(chunk, counter, int(widths.sum()))
+    lengths = sums[0].copy() if chunk.rows.fixed_weight is None else np.bincount(counter.ravel()).take(used)
+    if len(chunk.columns.map.nominal_columns):
+        order = _order_of_runs(chunk, candidates, lengths, sums)
         lengths, sums = lengths.take(order), sums.take(order, axis=1)
-    return runs.cuts_after(chunk, np.cumsum(lengths) - 1, sums)
+    return runs.splits_after(chunk, candidates, np.cumsum(lengths) - 1, sums)
 
 
-def _widths(chunk: Chunk, slots: np.ndarray) -> np.ndarray:
-    """How many counters each slot needs in each node."""
-    lists = chunk.lists(slots[:, None], np.arange(len(chunk.nodes)))
-    return np.broadcast_to(chunk.ranks.n_values[lists], (len(slots), len(chunk.nodes)))
+def _widths(chunk: Chunk, candidates: np.ndarray) -> np.ndarray:
+    """How many counters each candidate needs in each node."""
+    columns = chunk.column_of(candidates[:, None], np.arange(len(chunk.nodes)))
+    return np.broadcast_to(chunk.columns.n_values[columns], (len(candidates), len(chunk.nodes)))
 
 
 def _add_classes(chunk: Chunk, counter: np.ndarray, n_counters: int) -> tuple[np.ndarray, np.ndarray]:
-    """The counters that have rows are the runs. Their lengths, and their sums as `runs.cuts_after` takes."""
-    task, mass = chunk.task, chunk.samples.mass
-    by_class = np.zeros((max(2, task.n_channels), n_counters), np.int64)  # two classes have one channel
-    for labels in chunk.samples.amounts:
-        _add(by_class.ravel(), counter + labels * np.int64(n_counters), mass)
-    masses = by_class[: task.n_classes[0]].sum(axis=0)
-    used = np.flatnonzero(masses != 0)
-    lengths = masses if mass is None else np.bincount(counter.ravel())
-    return lengths.take(used), np.vstack([masses.take(used), by_class[-task.n_channels :].take(used, axis=1)])
+    """The counters that have rows, and their sums as `runs.splits_after` takes them."""
+    params = chunk.params
+    by_class = np.zeros((max(2, params.n_channels), n_counters), np.int64)  # two classes have one channel
+    for labels in chunk.rows.fixed_target:
+        _add(by_class.ravel(), counter + labels * np.int64(n_counters), chunk.rows.fixed_weight)
+    weights = by_class[: params.n_classes[0]].sum(axis=0)
+    used = np.flatnonzero(weights != 0)
+    return used, np.vstack([weights.take(used), by_class[-params.n_channels :].take(used, axis=1)])
 
 
-def _add_means(chunk: Chunk, counter: np.ndarray, n_counters: int) -> tuple[np.ndarray, np.ndarray]:
+def _add_numbers(chunk: Chunk, counter: np.ndarray, n_counters: int) -> tuple[np.ndarray, np.ndarray]:
     """As `_add_classes`."""
-    sums = np.zeros((1 + chunk.task.n_channels, n_counters), np.int64)
-    for total, amounts in zip(sums, [chunk.samples.mass, *chunk.amounts], strict=True):
-        _add(total, counter, amounts)
+    sums = np.zeros((1 + chunk.params.n_channels, n_counters), np.int64)
+    for total, addends in zip(sums, [chunk.rows.fixed_weight, *chunk.addends], strict=True):
+        _add(total, counter, addends)
     used = np.flatnonzero(sums[0] != 0)
-    lengths = sums[0] if chunk.samples.mass is None else np.bincount(counter.ravel())
-    return lengths.take(used), sums.take(used, axis=1)
+    return used, sums.take(used, axis=1)
 
 
-def _add(totals: np.ndarray, index: np.ndarray, amounts: np.ndarray | None) -> None:
-    """Add each sample's amount, or 1, to the total that each row of `index` names for it."""
-    np.add.at(totals, index.ravel(), 1 if amounts is None else np.tile(amounts, len(index)))
+def _add(totals: np.ndarray, index: np.ndarray, addends: np.ndarray | None) -> None:
+    """Add each row's addend, or 1, to the total that each line of `index` names for it."""
+    np.add.at(totals, index.ravel(), 1 if addends is None else np.tile(addends, len(index)))
 
 
-def _order_of_runs(chunk: Chunk, slots: np.ndarray, lengths: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """The runs in the order to cut them in. Only those of nominal lists move."""
-    row, position = np.divmod(np.cumsum(lengths) - lengths, len(chunk.node))
+def _order_of_runs(chunk: Chunk, candidates: np.ndarray, lengths: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """The runs in the order to split them in. Only those of nominal columns move."""
+    member, position = np.divmod(np.cumsum(lengths) - lengths, len(chunk.node))
     node, order = chunk.node[position], np.arange(len(lengths))
-    levels = np.flatnonzero(chunk.ranks.lists.nominal[chunk.lists(slots[row], node)])
-    if len(levels):
-        edges, position = np.concatenate([[0], np.cumsum(lengths[levels])]), position[levels]
+    moving = np.flatnonzero(chunk.columns.map.nominal[chunk.column_of(candidates[member], node)] >= 0)
+    if len(moving):
+        edges, position = np.concatenate([[0], np.cumsum(lengths[moving])]), position[moving]
         found = Runs(
             edges,
-            node[levels],
+            node[moving],
             position == chunk.first[position],
-            lambda span: sums.take(levels[span], axis=1),
+            lambda span: sums.take(moving[span], axis=1),
         )
-        order[levels] = levels[np.argsort(rearrange(chunk.nodes, chunk.min_mass, found), kind="stable")]
+        order[moving] = moving[np.argsort(reorder(chunk.nodes, found), kind="stable")]
     return order

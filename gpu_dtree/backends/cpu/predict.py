@@ -14,11 +14,11 @@ from gpu_dtree.model.tree import LEAF, Tree
 LANES = 1 << 15
 """Enough to hide the cost of a NumPy call, and few enough to stay in cache."""
 BLOCK_BYTES = 1 << 24
-"""The most that a block's cells and answers may take."""
+"""The most that a block's values and answers may take."""
 STEPS_PER_SWEEP = 4
 """Levels between looks for lanes that have arrived."""
 TABLE_BYTES = 1 << 26
-"""The room for looking up nominal levels directly, unless `ALWAYS_TABLED` levels a cut need more."""
+"""The room for looking up categories directly, unless `ALWAYS_TABLED` categories a split need more."""
 ALWAYS_TABLED = 64
 
 
@@ -55,13 +55,13 @@ class CpuPredictor(BlockPredictor):
         with device_of(table.values):
             return namespace_of(table.values).asarray(result)
 
-    def _leaves(self, table: Table, rows: slice, cells: Array) -> Array:
-        return np.concatenate([leaves for _, leaves in self._walks(table, cells)]).T
+    def _leaves(self, table: Table, rows: slice, block: Array) -> Array:
+        return np.concatenate([leaves for _, leaves in self._walks(table, block)]).T
 
-    def _sums(self, table: Table, cells: Array, votes: Array | None) -> tuple[Array, Array | None]:
+    def _sums(self, table: Table, block: Array, votes: Array | None) -> tuple[Array, Array | None]:
         sums: Array = None
-        counts = None if votes is None else np.zeros(len(cells))
-        for trees, leaves in self._walks(table, cells):
+        counts = None if votes is None else np.zeros(len(block))
+        for trees, leaves in self._walks(table, block):
             for tree, leaf in enumerate(leaves, trees.start):
                 values = self._values[tree].take(leaf, axis=0)
                 if votes is not None:
@@ -71,14 +71,14 @@ class CpuPredictor(BlockPredictor):
                 sums = np.add(sums, values, out=sums) if tree else values
         return sums, counts
 
-    def _walks(self, table: Table, cells: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    def _walks(self, table: Table, block: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """Groups of trees in order, each with its (trees, rows) leaves."""
-        cells = np.ascontiguousarray(cells)
-        has_missing = cells.dtype.kind == "f" and not np.isfinite(cells).all()
-        if has_missing and np.isinf(cells).any():
-            table.refuse_infinite(int(np.isinf(cells).any(axis=0).argmax()))
-        for trees in spans(self.n_trees, LANES // len(cells)):
-            yield trees, self._nodes.walk(trees, cells, has_missing)
+        block = np.ascontiguousarray(block)
+        has_missing = block.dtype.kind == "f" and not np.isfinite(block).all()
+        if has_missing and np.isinf(block).any():
+            table.refuse_infinite(int(np.isinf(block).any(axis=0).argmax()))
+        for trees in spans(self.n_trees, LANES // len(block)):
+            yield trees, self._nodes.walk(trees, block, has_missing)
 
 
 class _Nodes:
@@ -100,14 +100,14 @@ class _Nodes:
         category_node = joined("category_node") + self.roots.repeat(
             [len(tree.category_node) for tree in trees]
         )
-        levels = category_node, joined("category_code"), joined("category_goes_left") == 0
-        self.nominal = _NominalCuts(self.missing_right, *levels) if len(category_node) else None
+        categories = category_node, joined("category_code"), joined("category_goes_left") == 0
+        self.nominal = _NominalSplits(self.missing_right, *categories) if len(category_node) else None
 
-    def walk(self, trees: slice, cells: np.ndarray, has_missing: bool) -> np.ndarray:
+    def walk(self, trees: slice, block: np.ndarray, has_missing: bool) -> np.ndarray:
         """The (trees, rows) leaves that the rows of a C-ordered block reach."""
-        roots, (n_rows, n_columns), flat = self.roots[trees], cells.shape, cells.ravel()
+        roots, (n_rows, n_columns), flat = self.roots[trees], block.shape, block.ravel()
         node = roots.repeat(n_rows)
-        row_start = np.tile(np.arange(0, cells.size, n_columns), len(roots))
+        row_start = np.tile(np.arange(0, block.size, n_columns), len(roots))
         lane = np.arange(len(node))
         reached = np.empty_like(node)
         while len(node):
@@ -120,40 +120,40 @@ class _Nodes:
                 node, row_start, lane = node.take(going), row_start.take(going), lane.take(going)
         return reached.reshape(len(roots), n_rows) - roots[:, None]
 
-    def _step(self, node: np.ndarray, cell: np.ndarray, has_missing: bool) -> np.ndarray:
+    def _step(self, node: np.ndarray, value: np.ndarray, has_missing: bool) -> np.ndarray:
         threshold = self.threshold.take(node)
-        right = cell > threshold
+        right = value > threshold
         if has_missing:
-            right |= np.isnan(cell) & self.missing_right.take(node)
+            right |= np.isnan(value) & self.missing_right.take(node)
         if self.nominal:
             at = np.flatnonzero(np.isnan(threshold))
-            right[at] = self.nominal.go_right(node.take(at), cell.take(at))
+            right[at] = self.nominal.go_right(node.take(at), value.take(at))
         return self.left.take(node) + right
 
 
-class _NominalCuts:
-    """The side that each level takes at each nominal cut.
+class _NominalSplits:
+    """The side that each category takes at each nominal split.
 
-    Each cut has a row in a table of sides, for codes -1 to `n_tabled`; both ends hold the side of
-    missing values. Higher codes, which only very many levels and cuts leave out, are searched for.
+    Each split has a row in a table of sides, for codes -1 to `n_tabled`; both ends hold the side of
+    missing values. Higher codes, which only very many categories and splits leave out, are searched for.
     """
 
     def __init__(
         self, missing_right: np.ndarray, node: np.ndarray, code: np.ndarray, right: np.ndarray
     ) -> None:
-        cuts = node[np.diff(node, prepend=-1) > 0]
+        splits = node[np.diff(node, prepend=-1) > 0]
         self.n_codes = int(code.max()) + 1
-        self.n_tabled = min(self.n_codes, max(ALWAYS_TABLED, TABLE_BYTES // len(cuts)))
-        self.sides = missing_right[cuts].repeat(self.n_tabled + 2)
+        self.n_tabled = min(self.n_codes, max(ALWAYS_TABLED, TABLE_BYTES // len(splits)))
+        self.sides = missing_right[splits].repeat(self.n_tabled + 2)
         self.code_zero = np.zeros(len(missing_right), np.int64)
-        self.code_zero[cuts] = np.arange(1, len(self.sides), self.n_tabled + 2)
+        self.code_zero[splits] = np.arange(1, len(self.sides), self.n_tabled + 2)
         tabled = code < self.n_tabled
         self.sides[self.code_zero[node[tabled]] + code[tabled]] = right[tabled]
         unlike_missing = ~tabled & (right != missing_right[node])
         self.keys = node[unlike_missing] * self.n_codes + code[unlike_missing]
 
-    def go_right(self, node: np.ndarray, cell: np.ndarray) -> np.ndarray:
-        code = np.fmax(cell, np.float64(-1)).clip(max=self.n_codes).astype(np.int64)  # NaN becomes -1
+    def go_right(self, node: np.ndarray, value: np.ndarray) -> np.ndarray:
+        code = np.fmax(value, np.float64(-1)).clip(max=self.n_codes).astype(np.int64)  # NaN becomes -1
         right = self.sides.take(self.code_zero.take(node) + code.clip(max=self.n_tabled))
         if len(self.keys):
             at = np.flatnonzero((code >= self.n_tabled) & (code < self.n_codes))

@@ -1,65 +1,71 @@
-"""Working on a block a run of equal values at a time: for nominal lists, and for heavy ties."""
+"""Working on a block a run of equal values at a time: for nominal columns, and for heavy ties."""
 
 import numpy as np
 
-from gpu_dtree.backends.cpu.chunk import Block, Candidates, Chunk
-from gpu_dtree.backends.criteria import score_of_sums
-from gpu_dtree.backends.nominal import Runs, rearrange
-from gpu_dtree.backends.task import Kind
+from gpu_dtree.backends.constraints import is_allowed
+from gpu_dtree.backends.cpu.chunk import Block, Chunk, Scored
+from gpu_dtree.backends.nominal import Runs, reorder
+from gpu_dtree.params import TargetKind
 
 _RUN_COST = 6
-"""Scoring a run costs about as much as scanning this many cells, and one more for every two channels."""
+"""Scoring a run costs about as much as scanning this many positions, and one more for every two channels."""
 
 
 def are_few(chunk: Chunk, block: Block) -> np.ndarray:
-    """Which of the block's rows have so few runs that `candidates` beats a scan."""
-    n_runs = np.array([np.count_nonzero(row) for row in block.ends_value])
-    few = n_runs * (_RUN_COST + chunk.task.n_channels // 2) < len(chunk.node)
+    """Which of the block's candidates have so few runs that `score_block` beats a scan."""
+    n_runs = np.array([np.count_nonzero(ends) for ends in block.ends_value])
+    few = n_runs * (_RUN_COST + chunk.params.n_channels // 2) < len(chunk.node)
     return few if 8 * np.count_nonzero(few) >= len(few) else np.zeros_like(few)
 
 
-def candidates(chunk: Chunk, block: Block, best: np.ndarray) -> Candidates:
-    """Every allowed cut of the block."""
+def score_block(chunk: Chunk, block: Block, best: np.ndarray) -> Scored:
+    """Every allowed split of the block."""
     ends = np.flatnonzero(block.ends_value)
-    return cuts_after(chunk, ends, _add_up(chunk, block.order.ravel(), np.concatenate([[0], ends + 1])))
+    sums = _add_up(chunk, block.order.ravel(), np.concatenate([[0], ends + 1]))
+    return splits_after(chunk, block.candidates, ends, sums)
 
 
-def cuts_after(chunk: Chunk, ends: np.ndarray, sums: np.ndarray) -> Candidates:
-    """The allowed cuts after runs that end at `ends`, counting on through the slots.
+def splits_after(chunk: Chunk, candidates: np.ndarray, ends: np.ndarray, sums: np.ndarray) -> Scored:
+    """The allowed splits after runs that end at `ends`, counting on through the candidates.
 
-    `sums` has each run's mass and then its channels, as (1 + channels, runs). It is overwritten.
+    `sums` has each run's weight and then its channels, as (1 + channels, runs). It is overwritten.
     """
-    row, position = np.divmod(ends, len(chunk.node))
-    node, left_rows = chunk.node[position], chunk.left_rows[position]
-    right_rows, totals = chunk.sizes[node] - left_rows, chunk.nodes.totals.T
-    if chunk.task.kind is Kind.CLASSES:
+    member, position = np.divmod(ends, len(chunk.node))
+    nodes, node, fewer_rows, totals = (
+        chunk.nodes,
+        chunk.node[position],
+        chunk.fewer_rows[position],
+        chunk.nodes.totals.T,
+    )
+    if chunk.params.target_kind is TargetKind.MULTICLASS:
         present = totals.any(axis=1)
         sums, totals = sums[np.concatenate([[True], present])], totals[present]
-    finals = np.flatnonzero(right_rows[:-1] == 0)  # the sums start afresh after each node's last run
-    sums[0, finals + 1] -= chunk.nodes.mass[node[finals]]
+    finals = np.flatnonzero(fewer_rows[:-1] == 0)  # the sums start afresh after each node's last run
+    sums[0, finals + 1] -= nodes.weight[node[finals]]
     sums[1:, finals + 1] -= totals[:, node[finals]]
     np.cumsum(sums, axis=1, out=sums)
 
-    allowed = np.minimum(left_rows, right_rows) >= chunk.task.min_samples_leaf
-    if chunk.min_mass is not None:
-        allowed &= np.minimum(sums[0], chunk.nodes.mass[node] - sums[0]) >= chunk.min_mass[node]
-    cuts = np.flatnonzero(allowed)
-    left, node = sums.take(cuts, axis=1)[:, :, None], node[cuts]
-    scores = score_of_sums(chunk.nodes.take(node), left[0], left[1:], totals.take(node, axis=1))
-    return Candidates(row[cuts], position[cuts], scores[:, 0])
+    direction = chunk.direction_of(candidates[member], node)
+    allowed = np.flatnonzero(is_allowed(nodes, node, fewer_rows, sums[0], sums[1], direction))
+    left, node = sums.take(allowed, axis=1)[:, :, None], node[allowed]
+    scores = chunk.criterion.score_of_sums(nodes[node], left[0], left[1:], totals.take(node, axis=1))
+    return Scored(member[allowed], position[allowed], scores[:, 0])
 
 
-def rearrange_levels(chunk: Chunk, block: Block) -> None:
-    """Reorder the runs of the block's nominal lists, in place. The twin of kernels/nominal.cu."""
-    if not len(chunk.ranks.lists.nominal_lists):
+def reorder_categories(chunk: Chunk, block: Block) -> None:
+    """Reorder the runs of the block's nominal columns, in place. The twin of kernels/nominal.cu."""
+    if not len(chunk.columns.map.nominal_columns):
         return
-    nominal = chunk.ranks.lists.nominal[chunk.lists(block.slots[:, None], np.arange(len(chunk.nodes)))]
-    rows = np.flatnonzero(nominal.any(axis=1))
-    if not len(rows):
+    nominal = (
+        chunk.columns.map.nominal[chunk.column_of(block.candidates[:, None], np.arange(len(chunk.nodes)))]
+        >= 0
+    )
+    members = np.flatnonzero(nominal.any(axis=1))
+    if not len(members):
         return
-    order, ends_value = block.order[rows].ravel(), block.ends_value[rows]
+    order, ends_value = block.order[members].ravel(), block.ends_value[members]
     ends_run = ends_value & (
-        nominal[rows] if nominal.shape[1] == 1 else nominal[rows].repeat(chunk.sizes, axis=1)
+        nominal[members] if nominal.shape[1] == 1 else nominal[members].repeat(chunk.sizes, axis=1)
     )
     ends_run[:, chunk.last] = True
     edges = np.concatenate([[0], np.flatnonzero(ends_run) + 1])
@@ -70,27 +76,27 @@ def rearrange_levels(chunk: Chunk, block: Block) -> None:
         position == chunk.first[position],
         lambda span: _add_up(chunk, order, edges[span.start : span.stop + 1]),
     )
-    moves = (rearrange(chunk.nodes, chunk.min_mass, runs) - edges[:-1]).repeat(np.diff(edges))
+    moves = (reorder(chunk.nodes, runs) - edges[:-1]).repeat(np.diff(edges))
     moves += np.arange(len(order))
     for matrix, flat in (block.order, order), (block.ends_value, ends_value.ravel()):
         moved = np.empty_like(flat)
         moved[moves] = flat
-        matrix[rows] = moved.reshape(len(rows), -1)
+        matrix[members] = moved.reshape(len(members), -1)
 
 
 def _add_up(chunk: Chunk, order: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The mass and each channel's sum of the runs between `edges`: (1 + channels, runs)."""
-    task, n_runs, lengths = chunk.task, len(edges) - 1, np.diff(edges)
+    """The weight and each channel's sum of the runs between `edges`: (1 + channels, runs)."""
+    n_runs, lengths = len(edges) - 1, np.diff(edges)
     order, starts = order[edges[0] : edges[-1]], edges[:-1] - edges[0]
-    mass = None if chunk.samples.mass is None else chunk.samples.mass.take(order)
-    sums = np.zeros((1 + task.n_channels, n_runs), np.int64)
-    sums[0] = lengths if mass is None else np.add.reduceat(mass, starts)
-    if task.kind is not Kind.CLASSES:
-        sums[1:] = np.add.reduceat(chunk.amounts.take(order, axis=1), starts, axis=1)
+    weight = None if chunk.rows.fixed_weight is None else chunk.rows.fixed_weight.take(order)
+    sums = np.zeros((1 + chunk.params.n_channels, n_runs), np.int64)
+    sums[0] = lengths if weight is None else np.add.reduceat(weight, starts)
+    if chunk.params.target_kind is not TargetKind.MULTICLASS:
+        sums[1:] = np.add.reduceat(chunk.addends.take(order, axis=1), starts, axis=1)
         return sums
     run = np.arange(n_runs, 2 * n_runs).repeat(lengths)
-    for labels in chunk.samples.amounts:
-        cells = (labels * np.int64(n_runs)).take(order)
-        cells += run
-        np.add.at(sums.ravel(), cells, 1 if mass is None else mass)
+    for labels in chunk.rows.fixed_target:
+        places = (labels * np.int64(n_runs)).take(order)
+        places += run
+        np.add.at(sums.ravel(), places, 1 if weight is None else weight)
     return sums

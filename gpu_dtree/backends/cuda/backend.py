@@ -2,18 +2,22 @@
 
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import cupy as cp
 
 from gpu_dtree.arrays import Array
-from gpu_dtree.backends import profiling
-from gpu_dtree.backends.cuda.columns import Columns
+from gpu_dtree.backends.cuda.assemble import assemble
+from gpu_dtree.backends.cuda.best_split import all_scores, best_split
+from gpu_dtree.backends.cuda.memory import free_bytes
+from gpu_dtree.backends.cuda.node_stats import child_stats, root_stats
+from gpu_dtree.backends.cuda.open_nodes import open_nodes
+from gpu_dtree.backends.cuda.partition import partition
 from gpu_dtree.backends.cuda.predict import CudaPredictor
+from gpu_dtree.backends.cuda.presort import presort
+from gpu_dtree.backends.cuda.sampling import draw_bags, sample_features
 from gpu_dtree.backends.cuda.transfer import synchronize, to_current_gpu
-from gpu_dtree.backends.task import Plan
-from gpu_dtree.data.table import Table
 from gpu_dtree.model.tree import Tree
 
 _OUT_OF_MEMORY = 2
@@ -24,6 +28,17 @@ class CudaBackend:
     """Holds only the GPU's index, so threads may share it. Work goes on the caller's current stream."""
 
     xp: Any = cp
+
+    presort = staticmethod(presort)
+    draw_bags = staticmethod(draw_bags)
+    root_stats = staticmethod(root_stats)
+    open_nodes = staticmethod(open_nodes)
+    partition = staticmethod(partition)
+    sample_features = staticmethod(sample_features)
+    best_split = staticmethod(best_split)
+    all_scores = staticmethod(all_scores)
+    child_stats = staticmethod(child_stats)
+    assemble = staticmethod(assemble)
 
     def __init__(self, index: int) -> None:
         self.index = index
@@ -53,18 +68,9 @@ class CudaBackend:
                     ) from error
                 raise
 
-    def timed(self, stage: str) -> AbstractContextManager[None]:
-        return profiling.timed(stage, synchronize)
-
     def free_bytes(self) -> int:
-        """What CuPy's pool can still hand out: its idle blocks and the GPU's, within the pool's limit."""
         with cp.cuda.Device(self.index):
-            pool = cp.get_default_memory_pool()
-            free, limit = cp.cuda.runtime.memGetInfo()[0] + pool.free_bytes(), pool.get_limit()
-            return max(0, min(free, limit - pool.used_bytes())) if limit else free
-
-    def sort(self, table: Table, plan: Plan) -> Columns:
-        return Columns(self, table, plan)
+            return free_bytes()
 
     def predictor(self, trees: Sequence[Tree]) -> CudaPredictor:
         with self.session():

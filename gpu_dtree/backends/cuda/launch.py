@@ -1,8 +1,7 @@
 """Compiling and launching kernels.
 
-CuPy does not check launch arguments, so the convention leaves little to get wrong: every kernel
-parameter and every struct field is 8 bytes wide. An array or None is a pointer, an int or bool is
-an `i64`, a float is a `double`, and a NamedTuple is the C++ struct of the same name and fields.
+CuPy does not check launch arguments, so the convention leaves little to get wrong: every kernel parameter
+and every struct field is 8 bytes wide, and a `Struct` takes its layout from the C++ source.
 """
 
 import struct
@@ -12,55 +11,94 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from gpu_dtree.backends.cuda.sources import OPTIONS, source
+from gpu_dtree.arrays import Array
+from gpu_dtree.backends.cuda.variants import Variant
+from gpu_dtree.kernel_source import constant, struct_fields
 
-BLOCK = 256
-"""Threads in every block; `BLOCK` in kernels/common.cuh."""
-WARP = 32
+BLOCK, WARP, ITEMS = constant("BLOCK"), constant("WARP"), constant("ITEMS")
+_PLAIN = Variant()
+
+
+class Struct:
+    """A value of the C++ struct `name`, packed once. It keeps its arrays alive, and its fields as attributes.
+
+    An array is a pointer. A field that is None, or is left out, is zero.
+    """
+
+    def __init__(self, name: str, /, **fields: Any) -> None:
+        packer, places, words, dtype = _layout(name)
+        words = words.copy()
+        for field, value in fields.items():
+            kind = type(value)
+            words[places[field]] = (
+                value.data.ptr if kind is cp.ndarray else value.raw if kind is Struct else value or 0
+            )
+        self.__dict__ = fields
+        self.raw = packer.pack(*words)
+        self.by_value = np.frombuffer(self.raw, dtype)  # CuPy passes a one-element NumPy array by value
+
+    def __getattr__(self, field: str) -> Any:
+        raise AttributeError(field)
+
+
+def launch(stage: str, kernel: str, threads: int, *arguments: Any, variant: Variant = _PLAIN) -> None:
+    """Run a kernel of `kernels/<stage>.cu` on the current stream, in a grid of at least `threads` threads."""
+    if threads:
+        function = _function(stage, variant, kernel, cp.cuda.runtime.getDevice())
+        values = [
+            each.by_value if type(each) is Struct else 0 if each is None else each for each in arguments
+        ]
+        function((ceil_div(threads, BLOCK),), (BLOCK,), tuple(values))
 
 
 def ceil_div(items: int, step: int) -> int:
     return -(-items // step)
 
 
-class Stage:
-    """One variant of `kernels/<name>.cu`, compiled when it is first launched."""
+def striped_threads(n_items: int) -> int:
+    """The threads of a kernel in which each takes `ITEMS` items, in whole blocks."""
+    return ceil_div(n_items, BLOCK * ITEMS) * BLOCK
 
-    def __init__(self, name: str, **defines: int | str) -> None:
-        flags = (
-            f"-D{key}={int(value) if isinstance(value, bool) else value}" for key, value in defines.items()
-        )
-        self._name, self._options = name, (*OPTIONS, *sorted(flags))
 
-    def launch(self, kernel: str, threads: int, *arguments: Any) -> None:
-        """Run `kernel` on the current stream, in a 1-D grid of at least `threads` threads."""
-        if threads:
-            function = _function(self._name, self._options, kernel, cp.cuda.runtime.getDevice())
-            function((ceil_div(threads, BLOCK),), (BLOCK,), tuple(map(_by_value, arguments)))
+def scan_progress(threads: int) -> Array:
+    """The scratch of one scan over a grid (kernels/scan.cuh)."""
+    return cp.zeros(1 + ceil_div(threads, BLOCK), np.uint64)
+
+
+def matrix_struct(matrix: Array) -> Struct:
+    (n_rows, n_columns), (row_stride, column_stride) = matrix.shape, matrix.strides
+    return Struct(
+        "Matrix",
+        first=matrix,
+        n_rows=n_rows,
+        n_columns=n_columns,
+        row_stride=row_stride,
+        column_stride=column_stride,
+    )
 
 
 @cache
-def _module(name: str, options: tuple[str, ...]) -> Any:
-    return cp.RawModule(code=source(name), options=options)
+def _layout(name: str) -> tuple[struct.Struct, dict[str, int], list[Any], np.dtype]:
+    """How to pack the struct, each field's place, the values of absent fields, and a type of its size."""
+    fields = struct_fields(name)
+    codes = [
+        "Q"
+        if c_type.endswith("*")
+        else {"i64": "q", "double": "d"}.get(c_type) or f"{_layout(c_type)[0].size}s"
+        for c_type in fields.values()
+    ]
+    packer = struct.Struct("<" + "".join(codes))
+    absent = [b"" if code.endswith("s") else 0 for code in codes]
+    return packer, {field: place for place, field in enumerate(fields)}, absent, np.dtype(f"V{packer.size}")
 
 
 @cache
-def _function(name: str, options: tuple[str, ...], kernel: str, device: int) -> Any:
+def _module(stage: str, variant: Variant) -> Any:
+    code, options = variant.program(f"{stage}.cu")
+    return cp.RawModule(code=code, options=options)
+
+
+@cache
+def _function(stage: str, variant: Variant, kernel: str, device: int) -> Any:
     """`device` only keys the cache: a loaded function belongs to one GPU."""
-    return _module(name, options).get_function(kernel)
-
-
-def _by_value(argument: Any) -> np.ndarray:
-    """CuPy passes the bytes of a one-element NumPy array by value."""
-    raw = _bytes(argument)
-    return np.frombuffer(raw, f"V{len(raw)}")
-
-
-def _bytes(argument: Any) -> bytes:
-    if isinstance(argument, cp.ndarray):
-        return struct.pack("Q", argument.data.ptr)
-    if isinstance(argument, tuple):
-        return b"".join(map(_bytes, argument))
-    if isinstance(argument, float):
-        return struct.pack("d", argument)
-    return struct.pack("q", 0 if argument is None else argument)
+    return _module(stage, variant).get_function(kernel)

@@ -1,66 +1,77 @@
-"""Rearranging the levels of nominal lists on the device (kernels/nominal.cu)."""
-
-from typing import NamedTuple
+"""Reordering the categories of nominal columns on the device (kernels/nominal.cu)."""
 
 import cupy as cp
 import numpy as np
 
 from gpu_dtree.arrays import Array, spans
-from gpu_dtree.backends.cuda.launch import Stage
-from gpu_dtree.backends.cuda.structs import Level, Lists, striped_threads
-from gpu_dtree.backends.cuda.variants import task_defines
-from gpu_dtree.backends.lists import ListMap
-from gpu_dtree.backends.nominal import Runs, rearrange
-from gpu_dtree.backends.records import Nodes
-from gpu_dtree.backends.task import Task
+from gpu_dtree.backends.cuda.columns import Columns
+from gpu_dtree.backends.cuda.launch import Struct, launch, striped_threads
+from gpu_dtree.backends.cuda.level import INDEX_BITS, Level
+from gpu_dtree.backends.cuda.memory import RUN_BYTES
+from gpu_dtree.backends.nominal import Runs, reorder
+from gpu_dtree.backends.protocol import Categories
+from gpu_dtree.records import BY_CATEGORY, SplitRecords
 
-_MOST_ENTRIES = 1 << 27
-
-
-class Strip(NamedTuple):
-    lists: Lists
-    slots: Array
-    n_slots: int
-    n_rows: int
+_STAGE = "nominal"
+_MOST_POSITIONS = 1 << 27
 
 
-class Rearranger:
-    """The lists themselves stay in the order of the level codes, on which ties between levels depend."""
+def reordered(columns: Columns, level: Level, candidates: Struct) -> Struct:
+    """`candidates`, with a reordered copy of each that may be nominal.
 
-    def __init__(self, task: Task, lists: ListMap, n_entries: int) -> None:
-        """There is room for the runs of `n_entries` entries at a time, or of one list if that is more."""
-        self._stage, self._lists = Stage("nominal", **task_defines(task)), lists
-        self._n_entries = min(n_entries, _MOST_ENTRIES)
-        copy_of = np.full(len(lists), -1, np.int32)
-        copy_of[lists.nominal_lists] = np.arange(len(lists.nominal_lists))
-        self._nominal_slots, self._copy_of = cp.asarray(lists.nominal_lists, np.int32), cp.asarray(copy_of)
+    The columns themselves stay in the order of the codes, on which ties between categories depend.
+    """
+    members = columns.map.nominal_columns if candidates.sampled is None else np.arange(candidates.count)
+    members = cp.asarray(members, np.int32)
+    copies = cp.empty((len(members), candidates.columns.pitch), np.uint32)
+    for some in spans(len(members), min(columns.spare_bytes // RUN_BYTES, _MOST_POSITIONS) // level.n_rows):
+        batch = Struct(
+            "ColumnBatch", candidates=candidates, members=members[some], count=some.stop - some.start
+        )
+        runs = _find_runs(level, batch)
+        arguments = level.struct, batch, runs.edges, reorder(level.nodes, runs), len(runs.node), copies[some]
+        launch(_STAGE, "move_runs", batch.count * level.n_rows, *arguments, variant=level.batch.variant)
+    return Struct(
+        "Candidates",
+        columns=candidates.columns,
+        count=candidates.count,
+        sampled=candidates.sampled,
+        reordered=copies,
+    )
 
-    def rearranged(
-        self, nodes: Nodes, level: Level, lists: Lists, drawn: Array | None, min_mass: Array | None
-    ) -> Lists:
-        """`lists`, with a copy of each slot that may hold a nominal list."""
-        slots, copy_of = self._nominal_slots, self._copy_of
-        if drawn is not None:
-            slots = copy_of = cp.arange(lists.count, dtype=np.int32)
-        copies = cp.empty((len(slots), lists.pitch), np.uint32)
-        for some in spans(len(slots), self._n_entries // level.n_rows):
-            strip = Strip(lists, slots[some], some.stop - some.start, level.n_rows)
-            runs = self._find_runs(level, strip, drawn)
-            arguments = strip, runs.edges, rearrange(nodes, min_mass, runs), len(runs.node), copies[some]
-            self._stage.launch("move_runs", strip.n_slots * strip.n_rows, *arguments)
-        return lists._replace(rearranged=copies, copy_of=copy_of)
 
-    def _find_runs(self, level: Level, strip: Strip, drawn: Array | None) -> Runs:
-        starts_run = cp.ones(strip.n_slots * strip.n_rows + 1, bool)
-        self._stage.launch("mark_runs", level.n_rows, level, strip, drawn, self._lists.nominal, starts_run)
-        edges = cp.flatnonzero(starts_run)
-        position = edges[:-1] % level.n_rows
-        node = level.node_of.take(position)
+def categories(level: Level, splits: SplitRecords, goes_right: Array, winning: Array) -> Categories:
+    """`winning` has each node's segment of its winning column."""
+    at = cp.flatnonzero(
+        (splits.order == BY_CATEGORY).take(level.node) & (winning >= np.uint32(1 << INDEX_BITS))
+    )
+    ids = winning.take(at) & np.uint32((1 << level.batch.id_bits) - 1)
+    return Categories(
+        2 * level.node.take(at).astype(np.int64) + goes_right.take(ids), level.row.take(ids).astype(np.int64)
+    )
 
-        def add_up(runs: slice) -> Array:
-            sums = cp.zeros((1 + level.nodes.n_channels, runs.stop - runs.start), np.int64)
-            threads = striped_threads(int(edges[runs.stop] - edges[runs.start]))
-            self._stage.launch("add_up_runs", threads, level, strip, edges[runs], sums.shape[1], sums)
-            return sums
 
-        return Runs(edges, node, position == level.start.take(node), add_up)
+def _find_runs(level: Level, batch: Struct) -> Runs:
+    starts_run, variant = cp.ones(batch.count * level.n_rows + 1, bool), level.batch.variant
+    launch(_STAGE, "mark_runs", level.n_rows, level.struct, batch, starts_run, variant=variant)
+    edges = cp.flatnonzero(starts_run)
+    position = edges[:-1] % level.n_rows
+    node = level.node.take(position)
+
+    def add_up(runs: slice) -> Array:
+        sums = cp.zeros((1 + level.nodes.params.n_channels, runs.stop - runs.start), np.int64)
+        threads = striped_threads(int(edges[runs.stop] - edges[runs.start]))
+        launch(
+            _STAGE,
+            "add_up_runs",
+            threads,
+            level.struct,
+            batch,
+            edges[runs],
+            sums.shape[1],
+            sums,
+            variant=variant,
+        )
+        return sums
+
+    return Runs(edges, node, position == level.struct.start.take(node), add_up)

@@ -1,71 +1,69 @@
-"""The buffer that holds the lists, and their partition (kernels/partition.cu)."""
-
-from typing import NamedTuple
+"""From one level's sorted columns to the next's (kernels/partition.cu)."""
 
 import cupy as cp
 import numpy as np
 
-from gpu_dtree.arrays import Array, spans
-from gpu_dtree.backends.cuda.launch import BLOCK, Stage, ceil_div
-from gpu_dtree.backends.cuda.structs import ITEMS
-
-GOES_RIGHT = 1 << 31
-DROPPED = 0xFFFFFFFF
-
-_STAGE = Stage("partition")
+from gpu_dtree.arrays import Array, spans, to_host
+from gpu_dtree.backends.cuda.columns import Columns
+from gpu_dtree.backends.cuda.launch import Struct, launch, scan_progress, striped_threads
+from gpu_dtree.backends.cuda.level import INDEX_BITS, Level, Routes
+from gpu_dtree.backends.cuda.memory import pitch_of, spare_columns
+from gpu_dtree.kernel_source import constant
 
 
-class Partition(NamedTuple):
-    source: Array
-    source_pitch: int
-    target: Array
-    target_pitch: int
-    n_lists: int
-    n_rows: int
-    n_left: int
-    routes: Array
-    id_bits: int
-    progress: Array
+def partition(columns: Columns, level: Level) -> Columns:
+    routes, n_columns = level.routes, len(columns.map)
+    if not columns.is_shared:
+        return columns if routes.bits is None and routes.table is None else slide(columns, routes)
+
+    assert routes.table is not None
+    # Each root copies its rows out of the whole table's columns.
+    buffer = cp.empty((n_columns + spare_columns(n_columns), pitch_of(level.n_rows)), np.uint32)
+    copies = columns._replace(buffer=buffer, first=0, is_shared=False)
+    if len(routes.table) > 1:
+        starts = level.struct.start[: len(level.nodes)].get().tolist()
+        for start, root in zip(starts, level.source.get().tolist(), strict=True):
+            _partition_into(columns.indices, buffer, 0, start, routes._replace(table=routes.table[root]))
+        return copies
+    _partition_into(columns.indices, buffer, 0, 0, routes)
+    return copies if len(level.nodes) == 1 else _group_by_node(copies, level, routes.table[0].take(level.row))
 
 
-class Routing(NamedTuple):
-    """Where the `n_rows` entries of each list go: `routes` is indexed by the low `id_bits` of an entry."""
-
-    n_rows: int
-    routes: Array
-    id_bits: int
-    n_left: int = 0
-    """Where the entries that go right start."""
-
-
-def partition_into(source: Array, target: Array, routing: Routing, offset: int = 0) -> None:
-    """Partition each list of `source` into that of `target`, from position `offset`."""
-    blocks = len(source) * ceil_div(routing.n_rows, BLOCK * ITEMS)
-    lists = source, source.shape[1], target[:, offset:], target.shape[1], len(source)
-    progress = cp.zeros(1 + blocks, np.uint64)
-    job = Partition(*lists, routing.n_rows, routing.n_left, routing.routes, routing.id_bits, progress)
-    _STAGE.launch("partition", blocks * BLOCK, job)
-
-
-class ListBuffer:
-    """The lists and a few spare ones. Each partition slides the lists up or down into the spare room.
+def slide(columns: Columns, routes: Routes) -> Columns:
+    """Partition in place: a few columns at a time move up or down into the buffer's spare lines.
 
     That takes a fraction of the memory of a second copy.
     """
+    buffer, n_columns = columns.buffer, len(columns.map)
+    n_spare = min(n_columns, len(buffer) - n_columns)
+    first, groups = n_spare - columns.first, list(spans(n_columns, n_spare))
+    for group in reversed(groups) if first else groups:
+        source = buffer[columns.first + group.start : columns.first + group.stop]
+        _partition_into(source, buffer, first + group.start, 0, routes)
+    return columns._replace(first=first)
 
-    def __init__(self, words: Array, n_lists: int) -> None:
-        """The lists start out as the first rows of `words`."""
-        self._words, self._n_lists = words, n_lists
-        self._spare = min(n_lists, len(words) - n_lists)
-        self._first = 0
 
-    @property
-    def lists(self) -> Array:
-        return self._words[self._first : self._first + self._n_lists]
+def _partition_into(source: Array, target: Array, line: int, position: int, routes: Routes) -> None:
+    """Partition each column of `source` into the lines of `target` from `line`, starting at `position`."""
+    threads, pitch = len(source) * striped_threads(routes.n_rows), target.shape[1]
+    job = Struct(
+        "Partition",
+        source=source,
+        source_pitch=source.shape[1],
+        target=target.data.ptr + 4 * (line * pitch + position),
+        target_pitch=pitch,
+        n_columns=len(source),
+        progress=scan_progress(threads),
+        **routes._asdict(),
+    )
+    launch("partition", "partition", threads, job)
 
-    def partition(self, routing: Routing) -> None:
-        source, blocks = self.lists, list(spans(self._n_lists, self._spare))
-        self._first = self._spare - self._first
-        target = self.lists
-        for block in reversed(blocks) if self._first else blocks:
-            partition_into(source[block], target[block], routing)
+
+def _group_by_node(columns: Columns, level: Level, indices: Array) -> Columns:
+    """A radix sort on the node: one partition for each bit of its number. `indices` are by id."""
+    node, sizes = level.node.view(np.uint32), to_host(level.nodes.n_rows)
+    for bit in range((len(sizes) - 1).bit_length()):
+        table = indices | (node << np.uint32(INDEX_BITS - bit) & np.uint32(constant("GOES_RIGHT")))
+        n_left = int(sizes[np.arange(len(sizes)) >> bit & 1 == 0].sum())
+        columns = slide(columns, Routes(level.n_rows, level.batch.id_bits, n_left, table=table))
+    return columns

@@ -1,46 +1,29 @@
 """Prediction on the GPU (kernels/predict.cu)."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import cupy as cp
 import numpy as np
 
 from gpu_dtree.arrays import Array, device_of, spans
-from gpu_dtree.backends.cuda.cells import Cells, cell_type
-from gpu_dtree.backends.cuda.launch import Stage
+from gpu_dtree.backends.cuda.launch import Struct, launch, matrix_struct
 from gpu_dtree.backends.cuda.transfer import device_blocks, download, synchronize, to_current_gpu, upload
+from gpu_dtree.backends.cuda.variants import Variant
 from gpu_dtree.backends.prediction import Answer, BlockPredictor
 from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.data.table import Table
+from gpu_dtree.kernel_source import struct_fields
 from gpu_dtree.model.tree import FIELDS, Tree
 
 BLOCK_BYTES = 256 << 20
 """The most that a block's answers may take."""
 NODE_BYTES = 16
 MAX_NODES = 2**32 - 1
-"""In one tree; also the most levels that its nominal cuts may list."""
+"""In one tree; also the most categories that its nominal splits may list."""
 MAX_COLUMNS = 2**30
 
-_WALKED = ("value", "category_code", "category_goes_left")
-_PACKED = ("children_left", "feature", "threshold", "missing_go_to_left", "category_node")
-
-
-class Forest(NamedTuple):
-    trees: Array
-    """`TreeArrays` records: the addresses of `_WALKED` and `_PACKED`, the first node, the levels listed."""
-    nodes: Array
-    n_trees: int
-    n_nodes: int
-    width: int
-
-
-class Answers(NamedTuple):
-    leaves: Array | None = None
-    sums: Array | None = None
-    votes: Array | None = None
-    votes_stride: int = 0
-    counts: Array | None = None
+*_READ, _, _ = struct_fields("TreeArrays")
+"""The arrays whose addresses start a tree's record. The first three are still read after packing."""
 
 
 class CudaPredictor(BlockPredictor):
@@ -52,16 +35,23 @@ class CudaPredictor(BlockPredictor):
                 f"The GPU predicts with at most {MAX_NODES:,} nodes in a tree and {MAX_COLUMNS:,} columns. "
                 'Set device="cpu".'
             )
-        arrays = [{name: _field(tree, name) for name in _WALKED + _PACKED} for tree in trees]
+        arrays = [{name: _field(tree, name) for name in _READ} for tree in trees]
         addresses = [[0 if array is None else array.data.ptr for array in tree.values()] for tree in arrays]
-        n_nodes, n_levels = sizes.T
-        records = np.column_stack([np.array(addresses, np.int64), n_nodes.cumsum() - n_nodes, n_levels])
+        n_nodes, n_categories = sizes.T
+        records = np.column_stack([np.array(addresses, np.int64), n_nodes.cumsum() - n_nodes, n_categories])
         total = int(n_nodes.sum())
         nodes = cp.empty(total * NODE_BYTES, np.uint8)
-        self._forest = Forest(upload(records), nodes, self.n_trees, total, self.width)
-        self._still_addressed = [tree[name] for tree in arrays for name in _WALKED]
-        # Packing reads no cells, so it borrows the variant that is most often compiled anyway.
-        Stage("predict", CELL="float").launch("pack_nodes", total, self._forest)
+        self._forest = Struct(
+            "Forest",
+            trees=upload(records),
+            nodes=nodes,
+            n_trees=self.n_trees,
+            n_nodes=total,
+            width=self.width,
+        )
+        self._still_addressed = [tree[name] for tree in arrays for name in _READ[:3]]
+        # Packing reads no values, so it borrows the variant that is most often compiled anyway.
+        launch("predict", "pack_nodes", total, self._forest, variant=Variant.of_values(np.dtype(np.float32)))
         synchronize()  # later calls may come on other streams
 
     def _by_blocks(
@@ -83,22 +73,32 @@ class CudaPredictor(BlockPredictor):
                     download(answer(rows, block[part]), result[rows])
         return _beside(table.values, result) if table.on_device else result
 
-    def _leaves(self, table: Table, rows: slice, cells: Array) -> Array:
-        leaves = cp.empty((self.n_trees, len(cells)), np.int64)
-        self._walk(table, cells, Answers(leaves=leaves))
+    def _leaves(self, table: Table, rows: slice, block: Array) -> Array:
+        leaves = cp.empty((self.n_trees, len(block)), np.int64)
+        self._walk(table, block, Struct("Answers", leaves=leaves))
         return leaves.T
 
-    def _sums(self, table: Table, cells: Array, votes: Array | None) -> tuple[Array, Array | None]:
-        sums = cp.empty((*self.value_shape, len(cells)), np.float64)
-        counts = None if votes is None else cp.empty(len(cells), np.float64)
+    def _sums(self, table: Table, block: Array, votes: Array | None) -> tuple[Array, Array | None]:
+        sums = cp.empty((*self.value_shape, len(block)), np.float64)
+        counts = None if votes is None else cp.empty(len(block), np.float64)
         stride = 0 if votes is None else votes.strides[1]
-        self._walk(table, cells, Answers(sums=sums, votes=votes, votes_stride=stride, counts=counts))
+        self._walk(
+            table, block, Struct("Answers", sums=sums, votes=votes, votes_stride=stride, counts=counts)
+        )
         return sums.transpose(2, 0, 1), counts
 
-    def _walk(self, table: Table, cells: Array, answers: Answers) -> None:
+    def _walk(self, table: Table, block: Array, answers: Struct) -> None:
         infinite = cp.zeros(1, np.uint64)
-        stage = Stage("predict", CELL=cell_type(cells.dtype))
-        stage.launch("walk_trees", len(cells), self._forest, Cells.of(cells), answers, infinite)
+        launch(
+            "predict",
+            "walk_trees",
+            len(block),
+            self._forest,
+            matrix_struct(block),
+            answers,
+            infinite,
+            variant=Variant.of_values(block.dtype),
+        )
         if columns_from_end := int(infinite.get()[0]):
             table.refuse_infinite(table.n_columns - columns_from_end)
 

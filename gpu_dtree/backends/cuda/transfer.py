@@ -48,7 +48,7 @@ def to_current_gpu(array: Array) -> Array:
 
 
 def device_blocks(table: Table) -> Iterator[tuple[slice, Array]]:
-    """Consecutive ranges of rows, each with its cells on the current GPU, in any strides.
+    """Consecutive ranges of rows, each with its values on the current GPU, in any strides.
 
     A block is valid until the next is asked for; work already queued on the stream is safe.
     """

@@ -1,39 +1,55 @@
-"""Every way in which the kernels are compiled. Listing them needs no CuPy."""
+"""The ways in which the kernels are compiled. Listing them needs no CuPy."""
 
 from collections.abc import Iterator
 from itertools import product
+from typing import NamedTuple
 
-from gpu_dtree.backends.cuda.cells import cell_type
-from gpu_dtree.backends.task import Kind, Task, Weighting
+import numpy as np
+
+from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS
 from gpu_dtree.data.table import VALUE_DTYPES
+from gpu_dtree.kernel_source import OPTIONS, source
+from gpu_dtree.params import GrowthParams, TargetKind, Weighting
 
-Defines = dict[str, int | str]
+PLAIN_STAGES = ("partition", "sampling")
+VALUE_STAGES = ("presort", "predict")
+"""Compiled for each type of the table's values."""
+TARGET_STAGES = ("node_stats", "open_nodes", "best_split", "nominal", "assemble")
+"""Compiled for each criterion and kind of target."""
 
-
-def _defines(kind: Kind, weighting: Weighting, logarithmic: bool, one_output: bool) -> Defines:
-    return {
-        "KIND": int(kind),
-        "WEIGHTING": int(weighting),
-        "LOGARITHMIC": int(logarithmic),
-        "ONE_OUTPUT": int(one_output),
-    }
-
-
-def task_defines(task: Task) -> Defines:
-    """The defines of kernels/node.cuh."""
-    return _defines(task.kind, task.weighting, task.logarithmic, task.n_outputs == 1)
+_C_TYPES = {"f4": "float", "f8": "double", "i1": "i8", "i2": "i16", "i4": "int", "i8": "i64"}
+_C_TYPES |= {"u1": "u8", "u2": "u16", "u4": "u32", "u8": "u64"}
 
 
-def search_stage(kind: Kind) -> str:
-    return "score_classes" if kind is Kind.CLASSES else "score_channels"
+class Variant(NamedTuple):
+    defines: tuple[str, ...] = ()
+    criterion: str | None = None
+
+    @classmethod
+    def of_values(cls, dtype: np.dtype) -> "Variant":
+        return cls((f"VALUE={_C_TYPES[dtype.str[1:]]}",))
+
+    @classmethod
+    def of_targets(cls, params: GrowthParams) -> "Variant":
+        """The defines of kernels/nodes.cuh."""
+        kinds = f"TARGET={params.target_kind.name}", f"WEIGHTING={params.weighting.name}"
+        flags = f"ONE_OUTPUT={params.n_outputs == 1:d}", f"MONOTONIC={params.monotonic_cst is not None:d}"
+        return cls(kinds + flags, params.criterion)
+
+    def program(self, file: str) -> tuple[str, tuple[str, ...]]:
+        """NVRTC's source and options for a file of `kernels/`."""
+        return source(file, self.criterion), (*OPTIONS, *(f"-D{define}" for define in self.defines))
 
 
-def all_variants() -> Iterator[tuple[str, Defines]]:
-    """Each stage's name with its defines."""
-    yield from (("partition", {}), ("draws", {}))
-    for stage, dtype in product(("sort", "predict"), VALUE_DTYPES):
-        yield stage, {"CELL": cell_type(dtype)}
-    for kind, weighting, logarithmic, one_output in product(Kind, Weighting, (False, True), (True, False)):
-        if one_output or kind is not Kind.BINARY:
-            for stage in "tally", search_stage(kind), "nominal":
-                yield stage, _defines(kind, weighting, logarithmic, one_output)
+def all_variants() -> Iterator[tuple[str, Variant]]:
+    """Each stage with each of its variants."""
+    yield from product(PLAIN_STAGES, [Variant()])
+    yield from product(VALUE_STAGES, map(Variant.of_values, VALUE_DTYPES))
+    targets: list[tuple[str, tuple[int, ...], int]] = [(name, (), n) for name in FOR_NUMBERS for n in (1, 2)]
+    targets += [(name, classes, len(classes)) for name in FOR_CLASSES for classes in ((2,), (3,), (2, 2))]
+    for (name, n_classes, n_outputs), weighting, directions in product(targets, Weighting, (None, (1,))):
+        params = GrowthParams(
+            name, monotonic_cst=directions, n_outputs=n_outputs, n_classes=n_classes, weighting=weighting
+        )
+        if directions is None or (n_outputs == 1 and params.target_kind is not TargetKind.MULTICLASS):
+            yield from product(TARGET_STAGES, [Variant.of_targets(params)])

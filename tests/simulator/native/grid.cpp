@@ -231,8 +231,7 @@ void run_grid(const Kernel& kernel, Dim grid, Dim block, u32 dynamic_shared) {
   // Of CuPy's kernels, these race if they get repeated indices or arrays that overlap.
   const bool may_race =
       kernel.ours || kernel.name.starts_with("cupy_scatter") || kernel.name.starts_with("cupy_copy");
-  machine.check_races =
-      settings.check_races && may_race && kernel.name != "mark_varying";  // it races on a flag
+  machine.check_races = settings.check_races && may_race;
   races::start_launch();
 
   std::vector<Warp> warps;

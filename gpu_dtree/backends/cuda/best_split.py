@@ -1,0 +1,114 @@
+"""Each open node's best split (kernels/best_split.cu)."""
+
+import cupy as cp
+import numpy as np
+
+from gpu_dtree.arrays import Array
+from gpu_dtree.backends.cuda import nominal
+from gpu_dtree.backends.cuda.columns import Columns
+from gpu_dtree.backends.cuda.launch import BLOCK, ITEMS, WARP, Struct, ceil_div, launch
+from gpu_dtree.backends.cuda.level import Level
+from gpu_dtree.backends.cuda.memory import COLUMNS_PER_GROUP
+from gpu_dtree.backends.hashing import column_mask
+from gpu_dtree.backends.protocol import Found
+from gpu_dtree.kernel_source import constant
+from gpu_dtree.params import TargetKind, Weighting
+from gpu_dtree.records import NO_SPLIT, SplitRecords
+
+_STAGE = "best_split"
+_BUSY_WARPS = 1 << 13
+"""About as many as a large GPU runs at once. With fewer tiles, the candidates are shared among more warps."""
+_TILE_PER_CLASS = 16
+"""A tile of many classes is this much longer than their number, which keeps its sums small beside it."""
+_RUNNING_BEST_BYTES = 12
+"""`key_at` and `rank_at`, for one group and position."""
+
+
+def best_split(columns: Columns, level: Level, candidates: Array | None) -> Found:
+    search, variant = _score(columns, level, candidates), level.batch.variant
+    splits = SplitRecords(cp.empty((len(level.nodes), SplitRecords.WIDTH), np.int64))
+    goes_right = cp.empty(level.n_rows, bool)
+    winning = cp.empty(level.n_rows, np.uint32) if len(columns.map.nominal_columns) else None
+    launch(_STAGE, "pick", search.n_tiles * search.n_groups * WARP, level.struct, search, variant=variant)
+    launch(
+        _STAGE,
+        "read_splits",
+        level.n_rows,
+        level.struct,
+        search,
+        splits.words,
+        goes_right,
+        winning,
+        variant=variant,
+    )
+    return Found(
+        splits,
+        goes_right,
+        None if winning is None else nominal.categories(level, splits, goes_right, winning),
+    )
+
+
+def all_scores(columns: Columns, level: Level) -> tuple[Array, Array]:
+    search = _score(columns, level, None, score_all=True)
+    indices = columns.indices if search.candidates.reordered is None else search.candidates.reordered
+    ids, keys = indices[0, : level.n_rows] & np.uint32((1 << level.batch.id_bits) - 1), search.key_at
+    return level.row.take(ids).astype(np.int64), cp.where(
+        keys > 0, (keys - np.uint64(1)).view(np.float64), NO_SPLIT
+    )
+
+
+def _score(columns: Columns, level: Level, sampled: Array | None, score_all: bool = False) -> Struct:
+    """Run steps 1 to 3, and return the `Search`."""
+    params, n_rows, n_nodes, variant = level.nodes.params, level.n_rows, len(level.nodes), level.batch.variant
+    count = len(columns.map) if sampled is None else sampled.shape[1]
+    candidates = Struct("Candidates", columns=columns.struct, count=count, sampled=sampled, reordered=None)
+    if len(columns.map.nominal_columns):
+        candidates = nominal.reordered(columns, level, candidates)
+
+    tile, n_groups = _tiling(columns, level, count)
+    n_tiles, n_sums = (
+        ceil_div(n_rows, tile),
+        params.n_channels + (params.weighting is not Weighting.UNWEIGHTED),
+    )
+    n_warps, n_pairs = n_tiles * n_groups, n_tiles * count
+    zeros = cp.zeros(n_warps + 2 * n_nodes + 1 + n_sums * ceil_div(n_pairs, BLOCK), np.uint64)
+    search = Struct(
+        "Search",
+        candidates=candidates,
+        random_ties=params.random_ties and sampled is None,
+        candidate_mask=column_mask(count),
+        score_all=score_all,
+        tile=tile,
+        n_tiles=n_tiles,
+        n_groups=n_groups,
+        n_sums=n_sums,
+        tile_sums=cp.empty(n_pairs * n_sums, np.int64),
+        tile_rise=None if params.n_classes else cp.empty(n_pairs * n_sums, np.int64),
+        tile_bound=cp.empty(n_pairs, np.float32),
+        key_at=(cp.zeros if score_all else cp.empty)(n_groups * n_rows, np.uint64),
+        rank_at=cp.empty(n_groups * n_rows, np.uint32),
+        has_keys=zeros,
+        best_key=zeros.data.ptr + 8 * n_warps,
+        winner=zeros.data.ptr + 8 * (n_warps + n_nodes),
+        progress=zeros.data.ptr + 8 * (n_warps + 2 * n_nodes),
+    )
+    arguments = [level.struct, search]
+    if params.target_kind is TargetKind.MULTICLASS:
+        spills = params.n_channels > constant("SHARED_CLASSES")
+        arguments.append(cp.empty((n_warps, params.n_channels, 2), np.int64) if spills else None)
+    launch(_STAGE, "sum_tiles", n_warps * WARP, *arguments, variant=variant)
+    launch(_STAGE, "scan_tiles", n_pairs, level.struct, search, variant=variant)
+    launch(_STAGE, "score_tiles", n_warps * WARP, *arguments, variant=variant)
+    return search
+
+
+def _tiling(columns: Columns, level: Level, n_candidates: int) -> tuple[int, int]:
+    """A tile's length, and how many warps share its candidates. Spare memory buys long tiles more warps."""
+    params, tile, unit = level.nodes.params, WARP * constant("SCORED_ITEMS"), WARP * ITEMS
+    if params.target_kind is TargetKind.MULTICLASS:
+        tile = unit * ceil_div(_TILE_PER_CLASS * params.n_channels, unit)
+    needed = n_candidates * columns.buffer.shape[1] // COLUMNS_PER_GROUP
+    affordable = (
+        max(needed, min(needed * tile // unit, columns.spare_bytes // _RUNNING_BEST_BYTES)) // level.n_rows
+    )
+    return tile, max(1, min(n_candidates, ceil_div(_BUSY_WARPS, ceil_div(level.n_rows, tile)), affordable))

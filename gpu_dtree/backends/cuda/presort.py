@@ -1,0 +1,132 @@
+"""Sorting a table's features on the device (kernels/presort.cu).
+
+The values become integer keys at the top of one buffer. A few features at a time are sorted in scratch and
+written back, as sorted columns, from the bottom. So a host table is never whole on the device.
+"""
+
+from dataclasses import replace
+
+import cupy as cp
+import numpy as np
+
+from gpu_dtree.arrays import Array, spans
+from gpu_dtree.backends.bins import Binner
+from gpu_dtree.backends.column_map import ColumnMap
+from gpu_dtree.backends.cuda.columns import Columns
+from gpu_dtree.backends.cuda.launch import BLOCK, WARP, Struct, ceil_div, launch, matrix_struct
+from gpu_dtree.backends.cuda.level import INDEX_BITS, index_bits
+from gpu_dtree.backends.cuda.memory import (
+    INDEX_BYTES,
+    Footprint,
+    free_bytes,
+    pitch_of,
+    refuse_unless_free,
+    spare_columns,
+)
+from gpu_dtree.backends.cuda.transfer import block_bytes, device_blocks, to_current_gpu
+from gpu_dtree.backends.cuda.variants import Variant
+from gpu_dtree.backends.protocol import Samples
+from gpu_dtree.data.table import Table
+from gpu_dtree.kernel_source import constant
+from gpu_dtree.params import GrowthParams
+
+_STAGE = "presort"
+
+
+def presort(table: Table, params: GrowthParams, samples: Samples) -> Columns:
+    table = replace(table, values=to_current_gpu(table.values)) if table.on_device else table
+    n_rows, n_features, variant = table.n_rows, table.n_columns, Variant.of_values(table.values.dtype)
+    n_nominal, wide_keys = int(table.of_kind("nominal").sum()), table.values.dtype.itemsize == 8
+    footprint = Footprint(params, n_rows, n_features, n_features, n_nominal, wide_keys, block_bytes(table))
+    free = free_bytes()
+    buffer = _allocate(footprint, free)
+    keys, n_missing = _make_keys(table, buffer, wide_keys)
+    column_map = ColumnMap(table, params, n_missing)
+    if len(column_map) > n_features:  # reading X again takes less memory than keeping both buffers
+        footprint = footprint._replace(n_columns=len(column_map))
+        del buffer, keys
+        buffer = _allocate(footprint, free)
+        keys, _ = _make_keys(table, buffer, wide_keys)
+
+    id_bits, class_bits = index_bits(params, n_rows)
+    classes = samples.targets if class_bits else None
+    indices = Struct(
+        "RowIndices", classes=classes, n_rows=n_rows, id_bits=id_bits, n_bits=id_bits + class_bits
+    )
+    first, last = column_map.of_feature[:, 0], column_map.of_feature[:, -1]
+    first_column, rotation = cp.asarray(np.stack([first, n_missing * (last > first)]))
+    for features in spans(n_features, footprint.sort_features):
+        ordered = _sort_wide(keys[features]) if wide_keys else _sort_packed(keys[features], indices, variant)
+        arguments = indices, first_column[features], rotation[features], buffer, buffer.shape[1]
+        launch(_STAGE, "write_columns", ordered.n_words, ordered, *arguments, variant=variant)
+        del ordered
+    binner = Binner(table, params, samples.weights)
+    for feature in np.flatnonzero(binner.is_binned).tolist():
+        _group_values(
+            binner, buffer[first[feature] : last[feature] + 1, :n_rows], int(n_missing[feature]), id_bits
+        )
+    on_device = cp.asarray(column_map.words), cp.asarray(column_map.of_feature)
+    spare_bytes = (free - footprint.least_bytes()) // (8 if params.shares_columns else 4)
+    return Columns(table, column_map, *on_device, footprint, buffer, 0, params.shares_columns, spare_bytes)
+
+
+def _allocate(footprint: Footprint, free: int) -> Array:
+    """The buffer, with as many more spare lines as help and as a quarter of the memory left over allows."""
+    needed, pitch, least = footprint.least_bytes(), pitch_of(footprint.n_rows), footprint.buffer_columns
+    refuse_unless_free(needed, free)
+    wanted = (
+        0 if footprint.params.shares_columns else footprint.n_columns + spare_columns(footprint.n_columns)
+    )
+    affordable = least + (free - needed) // (4 * INDEX_BYTES * pitch)
+    return cp.empty((max(least, min(wanted, affordable)), pitch), np.uint32)
+
+
+def _make_keys(table: Table, buffer: Array, wide_keys: bool) -> tuple[Array, np.ndarray]:
+    """The (features, rows) keys, as a view of the end of `buffer`, and each feature's missing values."""
+    flat = buffer.ravel().view(np.uint64 if wide_keys else np.uint32)
+    keys = flat[flat.size - table.n_columns * table.n_rows :].reshape(table.n_columns, table.n_rows)
+    faults, variant = cp.zeros((2, table.n_columns), np.uint32), Variant.of_values(table.values.dtype)
+    for rows, block in device_blocks(table):
+        threads = ceil_div(len(block), constant("KEY_ROWS")) * ceil_div(table.n_columns, WARP) * BLOCK
+        launch(
+            _STAGE,
+            "make_keys",
+            threads,
+            matrix_struct(block),
+            keys[:, rows],
+            table.n_rows,
+            faults,
+            variant=variant,
+        )
+    n_missing, is_infinite = faults.get().astype(np.int64)
+    if is_infinite.any():
+        table.refuse_infinite(int(is_infinite.argmax()))
+    return keys, n_missing
+
+
+def _sort_packed(keys: Array, indices: Struct, variant: Variant) -> Struct:
+    """Only CuPy's 1-D sorts are radix sorts, so the feature and the sorted index ride along in the key."""
+    packed = cp.empty(keys.size, np.uint64)
+    launch(_STAGE, "pack_keys", keys.size, keys, keys.size, indices, packed, variant=variant)
+    packed.sort()
+    return Struct("SortedKeys", words=packed, n_words=keys.size)
+
+
+def _sort_wide(keys: Array) -> Struct:
+    order = cp.argsort(keys.ravel())
+    if len(keys) > 1:
+        feature = (order // keys.shape[1]).astype(np.min_scalar_type(len(keys)))
+        order = order.take(cp.argsort(feature, kind="stable"))
+    return Struct("SortedKeys", words=keys.ravel().take(order), order=order, n_words=keys.size)
+
+
+def _group_values(binner: Binner, columns: Array, n_missing: int, id_bits: int) -> None:
+    """Clear new-value bits in a feature's one or two columns."""
+    present = columns[0, : columns.shape[1] - n_missing]
+    if not len(present):
+        return
+    plain = present & np.uint32((1 << INDEX_BITS) - 1)
+    starts = binner.group_starts(plain & np.uint32((1 << id_bits) - 1), present != plain)
+    present[:] = plain | starts.astype(np.uint32) << np.uint32(INDEX_BITS)
+    if n_missing:
+        columns[1, n_missing:] = present

@@ -1,0 +1,182 @@
+"""Growing one tree or many on one sort: a batch of trees at a time, and a level at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from typing import NamedTuple
+
+from joblib import Parallel, delayed
+
+from gpu_dtree.arrays import on_device, spans
+from gpu_dtree.backends.bagging import Bagger
+from gpu_dtree.backends.profiling import timed
+from gpu_dtree.backends.protocol import Backend, Columns, Samples
+from gpu_dtree.data.table import Table, Targets
+from gpu_dtree.growth.assembly import assemble_trees
+from gpu_dtree.growth.history import History
+from gpu_dtree.growth.roots import bagged_roots, check_limits, prepare, whole_roots
+from gpu_dtree.growth.stopping import StoppingRules
+from gpu_dtree.model.pruning import prune
+from gpu_dtree.model.tree import Tree
+from gpu_dtree.params import Bootstrap, GrowthParams
+
+_ROOM_SHARE = 8
+"""Node records, and finished trees, may each keep one part in this many of the device's free memory."""
+_LEAST_PROCESS_ROWS = 1 << 19
+"""With fewer rows in all its trees, a forest is done before worker processes have started."""
+
+Seeds = Sequence[int | None]
+
+
+def grow_trees(
+    backend: Backend,
+    table: Table,
+    targets: Targets,
+    params: GrowthParams,
+    seeds: Seeds,
+    bootstrap: Bootstrap | None = None,
+    n_jobs: int = 1,
+    progress: Callable[[int], None] | None = None,
+) -> list[Tree]:
+    """One tree for each seed. With the seed None, the lowest feature wins a tie.
+
+    `progress(k)` says that k more of `len(seeds) * table.n_rows` rows have reached a leaf.
+    """
+    check_limits(table, targets.values.shape[1], bootstrap.n_draws if bootstrap else 0)
+    params = replace(
+        params,
+        max_features=None if (params.max_features or 0) >= table.n_columns else params.max_features,
+        random_ties=any(seed is not None for seed in seeds),
+        shares_columns=len(seeds) > 1,
+    )
+    with backend.session():
+        params, samples = prepare(backend, targets, params, bootstrap)
+        bagger = bootstrap and Bagger(backend.xp, table.n_rows, samples.weights, bootstrap.n_draws)
+        with timed("presort", backend.xp):
+            grower = Grower(backend, backend.presort(table, params, samples), params, samples, bagger)
+        if len(seeds) == 1:
+            return grower.grow_batch(seeds, progress)
+        if backend.name == "cpu":
+            return _grow_in_parallel(grower, seeds, n_jobs, progress)
+        return _grow_within_memory(grower, seeds, progress)
+
+
+class Grower(NamedTuple):
+    """All that growth needs once the table is sorted."""
+
+    backend: Backend
+    columns: Columns
+    params: GrowthParams
+    samples: Samples
+    bagger: Bagger | None = None
+
+    def grow_batch(self, seeds: Seeds, progress: Callable[[int], None] | None = None) -> list[Tree]:
+        """A tree for each seed. They share each level's launches."""
+        backend, columns, params, samples, bagger = self
+        stage, room = partial(timed, xp=backend.xp), backend.free_bytes() // _ROOM_SHARE
+        with stage("node_stats"):
+            roots = (
+                bagged_roots(backend, params, samples, bagger, seeds)
+                if bagger
+                else whole_roots(params, samples, seeds)
+            )
+            new = backend.root_stats(params, samples.targets, roots)
+        history, rules = History(new.nodes, room), StoppingRules(new.nodes)
+        meter = _Meter(progress, len(seeds) * params.n_rows, len(roots.rows))
+        del roots
+
+        with meter:
+            for _ in count() if params.max_depth is None else range(params.max_depth):
+                with stage("open_nodes"):
+                    level = backend.open_nodes(new, history.n_nodes - len(new.nodes))
+                del new  # and with it the last level's rows
+                meter.update(level.n_rows)
+                if not level.n_rows:
+                    break
+                with stage("partition"):
+                    columns = backend.partition(columns, level)
+                with stage("best_split"):
+                    candidates = backend.sample_features(columns, level) if params.max_features else None
+                    found = backend.best_split(columns, level, candidates)
+                rules.apply(level, found.splits)
+                with stage("node_stats"):
+                    new = backend.child_stats(level, found.splits, found.goes_right)
+                history.add(level.source, found, new.nodes)
+                del level, candidates, found
+
+            with stage("assemble"):
+                records = history.close()
+                rules.finish(records.splits)
+                trees = assemble_trees(backend, columns, records)
+        return [prune(tree, params.ccp_alpha) for tree in trees]
+
+    def batch_size(self) -> int:
+        return max(1, self.columns.batch_rows() // self.params.n_rows)
+
+
+class _Meter:
+    """Reports a batch's progress in rows of the table, and takes it back if the batch fails."""
+
+    def __init__(self, progress: Callable[[int], None] | None, total: int, n_root_rows: int) -> None:
+        self._progress, self._total, self._n_root_rows, self._reported = progress, total, n_root_rows, 0
+
+    def update(self, n_open_rows: int) -> None:
+        if self._progress:
+            done = self._total - self._total * n_open_rows // self._n_root_rows
+            self._progress(done - self._reported)
+            self._reported = done
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        if error_type is None or issubclass(error_type, MemoryError):
+            self.update(self._n_root_rows if error_type else 0)
+
+
+def _grow_in_parallel(
+    grower: Grower, seeds: Seeds, n_jobs: int, progress: Callable[[int], None] | None
+) -> list[Tree]:
+    """Threads would share Python's lock, so large forests take processes, which map the sorted columns."""
+    n_rows, size = grower.params.n_rows, grower.batch_size()
+    if n_jobs == 1:
+        return [tree for span in spans(len(seeds), size) for tree in grower.grow_batch(seeds[span], progress)]
+    n_batches = min(len(seeds), n_jobs * -(-len(seeds) // (size * n_jobs)))
+    batches = [
+        seeds[len(seeds) * index // n_batches : len(seeds) * (index + 1) // n_batches]
+        for index in range(n_batches)
+    ]
+    prefer = "processes" if len(seeds) * n_rows >= _LEAST_PROCESS_ROWS else "threads"
+    trees: list[Tree] = []
+    for grown in Parallel(n_jobs, prefer=prefer, return_as="generator")(
+        delayed(_grow_elsewhere)(grower, batch) for batch in batches
+    ):
+        trees += grown
+        if progress:
+            progress(len(grown) * n_rows)
+    return trees
+
+
+def _grow_elsewhere(grower: Grower, seeds: Seeds) -> list[Tree]:
+    with grower.backend.session():
+        return grower.grow_batch(seeds)
+
+
+def _grow_within_memory(grower: Grower, seeds: Seeds, progress: Callable[[int], None] | None) -> list[Tree]:
+    """Halve the batch when memory runs out, and move finished trees to the host when they crowd it."""
+    trees: list[Tree] = []
+    size, room = grower.batch_size(), grower.backend.free_bytes() // _ROOM_SHARE
+    while len(trees) < len(seeds):
+        batch = seeds[len(trees) : len(trees) + size]
+        held = sum(array.nbytes for tree in trees for array in tree.arrays.values() if on_device(array))
+        if held > room:
+            for tree in trees:
+                tree.host_arrays()
+        try:
+            trees += grower.grow_batch(batch, progress)
+        except MemoryError:
+            if len(batch) == 1 and not 0 < held <= room:
+                raise
+            size, room = max(1, len(batch) // 2), 0
+    return trees
