@@ -63,7 +63,9 @@ def cuda(request, on_real_gpu):
     """The `cupy` module, on a real GPU if one works and else on the simulated one."""
     if not on_real_gpu:
         request.getfixturevalue("simulator")
-    return importlib.import_module("cupy")
+    cupy = importlib.import_module("cupy")
+    cupy.cuda.get_current_stream()  # CuPy counts the devices once, and the test may hide one
+    return cupy
 
 
 @pytest.fixture(params=["cpu", "cuda"])

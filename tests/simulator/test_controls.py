@@ -108,6 +108,13 @@ def test_launches_from_several_threads(simulator, cuda):
     assert simulator.allocations == 16
 
 
+def test_an_array_may_be_freed_in_any_thread_after_the_gpu_has_gone(simulator, cuda, pool):
+    before, arrays = pool.used_bytes(), [cuda.zeros(3)]
+    with plugged_in(Settings(present=False)), ThreadPoolExecutor(1) as thread:
+        thread.submit(arrays.clear).result()
+    assert pool.used_bytes() == before
+
+
 def test_a_child_process_gets_the_gpu_with_its_settings(simulator, tmp_path):
     simulator.capability = 75
     script = """

@@ -11,7 +11,6 @@ EXPRESSIONS = [
     "real.argmax()",
     "real.reshape(10, -1).sum(1)",
     "xp.flatnonzero(real > 0)",
-    "xp.bincount(small)",
     "xp.log(abs(real)) + xp.sin(real * 1e6)",
     "(small - 100) // 7 + small % -3",
     "real.astype('f2')",

@@ -58,9 +58,11 @@ def pools_in_every_thread(memory_hook: Any) -> Iterator[None]:
 
 
 def _lay_out(device: int, address: int, n_bytes: int, room: int) -> None:
-    if not sys.is_finalizing():
-        stream = sys.modules["cupy.cuda.stream"].get_current_stream(device)
-        native().simulator_lay_out(c_void_p(address), c_uint64(n_bytes), c_uint64(room), c_void_p(stream.ptr))
+    if sys.is_finalizing():
+        return
+    # An array may be collected in a later test, where CuPy has no GPU to ask about streams.
+    stream = sys.modules["cupy.cuda.stream"].get_current_stream(device).ptr if simulator.present else 0
+    native().simulator_lay_out(c_void_p(address), c_uint64(n_bytes), c_uint64(room), c_void_p(stream))
 
 
 def watch_launches(raw: Any) -> None:
