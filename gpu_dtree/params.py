@@ -54,6 +54,7 @@ class GrowthParams:
     max_leaf_nodes: int | None = None
     ccp_alpha: float = 0.0
     max_bins: int | None = None
+    min_samples_category: int = 1
     monotonic_cst: tuple[int, ...] | None = None
     """1, -1 or 0 for each feature, for one output of numbers or of two classes."""
 

@@ -63,6 +63,13 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     model("--min-samples-split", type=_at_least(2), metavar="N", help="fewest rows in a node that is split")
     model("--min-impurity-decrease", type=float, metavar="X", help="least weighted gain of a split")
     model("--max-features", type=_max_features, metavar="N", help="a count, a fraction, sqrt or log2")
+    model(
+        "--min-samples-category",
+        type=_at_least(1),
+        default=5,
+        metavar="N",
+        help="among over 12 categories, treat one with fewer rows as average (default: 5)",
+    )
     model("--max-bins", type=_at_least(2), metavar="N", help="split only between this many quantile groups")
     model(
         "--ccp-alpha",

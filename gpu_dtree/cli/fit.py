@@ -25,7 +25,15 @@ SIZE_LIMITS = (
     "min_impurity_decrease",
     "ccp_alpha",
 )
-PARAMETERS = (*SIZE_LIMITS, "n_estimators", "max_features", "max_bins", "class_weight", "device")
+PARAMETERS = (
+    *SIZE_LIMITS,
+    "n_estimators",
+    "max_features",
+    "min_samples_category",
+    "max_bins",
+    "class_weight",
+    "device",
+)
 """Options that go to the estimator as they are."""
 FEWEST_ROWS_TO_PRUNE = 50
 """With fewer, five folds are too small to tell a good split from a bad one."""

@@ -87,6 +87,12 @@ class CommonParameters:
         "The nominal columns, as names, indices or a mask. By default, a frame's text columns and "
         "unordered categoricals.",
     )
+    min_samples_category: int = parameter(
+        1,
+        [_at_least(1)],
+        "Where a node has more than 12 categories of a nominal column, one with fewer rows than this is "
+        "ordered at the node's mean target, and not at its own.",
+    )
     max_bins: int | None = parameter(
         None,
         [_at_least(2), None],
@@ -119,6 +125,7 @@ class ForestParameters(CommonParameters):
 
     n_estimators: int = parameter(100, [_at_least(1)], "The number of trees.")
     _: KW_ONLY
+    min_samples_category: int = 5
     bootstrap: bool = parameter(True, ["boolean"], "Grow each tree on a bag of rows, drawn with replacement.")
     max_samples: int | float | None = parameter(
         None,
@@ -215,6 +222,7 @@ def resolve_params(estimator: Any, table: Table, targets: Targets) -> GrowthPara
         max_leaf_nodes=_capped(estimator.max_leaf_nodes, table.n_rows),
         ccp_alpha=0.0 if estimator.ccp_alpha == "cv" else float(estimator.ccp_alpha),
         max_bins=_capped(estimator.max_bins, table.n_rows),
+        min_samples_category=min(int(estimator.min_samples_category), table.n_rows + 1),
     )
 
 

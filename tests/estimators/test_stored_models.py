@@ -15,9 +15,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import r2_score
 
 import gpu_dtree
-from gpu_dtree.estimators.parameters import parameter, public_estimator
 from gpu_dtree.storage.container import FORMAT_VERSION
-from gpu_dtree.storage.reading import read_model
 
 STORED = Path(__file__).parent / "stored"
 KINDS = [name for name in gpu_dtree.__all__ if name.endswith(("Classifier", "Regressor"))]
@@ -79,16 +77,7 @@ def test_every_version_has_its_files():
 
 
 def test_version_1_gains_what_it_lacked():
-    @public_estimator
-    class LaterTree(gpu_dtree.DecisionTreeRegressor):
-        min_samples_category: int = parameter(5, [int], "")
-
-    @public_estimator
-    class LaterForest(gpu_dtree.RandomForestRegressor):
-        min_samples_category: int = parameter(5, [int], "")
-
-    classes = {"DecisionTreeRegressor": LaterTree, "RandomForestRegressor": LaterForest}
-    forest = read_model(STORED / "version1/RandomForestRegressor.gdt", classes)
+    forest = gpu_dtree.load(STORED / "version1/RandomForestRegressor.gdt")
     assert {each.min_samples_category for each in [forest, forest.estimator_, *forest]} == {1}
     assert forest.target_names_ == (None,)
     assert (forest[0].tree_.saw_missing == (forest[0].tree_.feature >= 0)).all()
