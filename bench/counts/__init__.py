@@ -65,6 +65,7 @@ WORKLOADS = {
     "weights": Workload(weighted=True),
     "missing": Workload(missing=True),
     "outputs": Workload(0, n_outputs=16),
+    "monotonic": Workload(parameters={"monotonic_cst": dict.fromkeys(("x4", "x5", "x6", "x7"), 1)}),
     "splitter": Workload(action="splitter"),
     "predict": Workload(n_trees=10, action="predict"),
 }

@@ -77,6 +77,9 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
         metavar="X",
         help="pruning strength, 0 for none, or cv to cross-validate (default for a tree with no size limit)",
     )
+    for option, way in ("--increasing", "rise"), ("--decreasing", "fall"):
+        text = f"the prediction may only {way} with this column; may be repeated"
+        model(option, action="append", default=[], metavar="COLUMN", help=text)
     model("--class-weight", choices=["balanced"], help="give every class the same total weight")
     model("--seed", type=_at_least(0), metavar="N", help="seeds the model and the held-out rows")
 

@@ -50,6 +50,7 @@ CASES = {
     "missing values, weights": Case(_TREE, {}, missing=True, weights=True),
     "nominal column": Case(_TREE, {}, classes=3, nominal=True),
     "best first, pruned": Case(_TREE, {"max_leaf_nodes": 30, "ccp_alpha": 1e-3}),
+    "monotonic": Case(_TREE, {"monotonic_cst": {"x4": 1, "x5": -1}}),
     "regression": Case(_REGRESSOR, {}, classes=0),
     "Poisson, two outputs": Case(_REGRESSOR, {"criterion": "poisson"}, classes=0, outputs=2),
     "forest": Case("RandomForestClassifier", {"n_estimators": 4}),

@@ -72,6 +72,10 @@ def _build_model(options: Namespace, training: Training) -> Any:
     if options.class_weight and not training.classifies:
         raise ValueError("--class-weight needs classes. Drop it, or pass --task classification.")
     parameters = {name: value for name in PARAMETERS if (value := getattr(options, name)) is not None}
+    if both := set(options.increasing) & set(options.decreasing):
+        raise ValueError(f"{both.pop()!r} is both --increasing and --decreasing. Choose one.")
+    if directions := dict.fromkeys(options.increasing, 1) | dict.fromkeys(options.decreasing, -1):
+        parameters["monotonic_cst"] = directions
     if options.forest:
         parameters["n_jobs"] = -1
     elif parameters.keys().isdisjoint(SIZE_LIMITS) and len(training.y) >= FEWEST_ROWS_TO_PRUNE:

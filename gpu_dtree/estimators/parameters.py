@@ -28,6 +28,7 @@ from sklearn.utils._param_validation import (
 from gpu_dtree.arrays import device_of, namespace_of
 from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS, SYNONYMS, spellings
 from gpu_dtree.data.table import Table, Targets
+from gpu_dtree.estimators.monotonic import read_directions
 from gpu_dtree.params import GrowthParams
 
 Estimator = TypeVar("Estimator", bound=type)
@@ -80,7 +81,12 @@ class CommonParameters:
     random_state: int | np.random.RandomState | None = parameter(
         None, ["random_state"], "Seeds every random choice, and breaks ties between columns."
     )
-    monotonic_cst: Any = parameter(None, ["array-like", None], "Accepted only as None.")
+    monotonic_cst: Any = parameter(
+        None,
+        ["array-like", dict, None],
+        "1 for a column with which the prediction may only rise, -1 for one with which it may only fall, "
+        "and else 0: an entry for each column, or a dict by name.",
+    )
     categorical_features: Any = parameter(
         "from_dtype",
         ["array-like", StrOptions({"from_dtype"}), None],
@@ -202,8 +208,6 @@ def refuse_unimplemented(estimator: Any) -> None:
             f"splitter={estimator.splitter!r} is not implemented: every split is the best one. "
             "Use splitter='best', with max_features for randomness."
         )
-    if estimator.monotonic_cst is not None:
-        raise ValueError("monotonic_cst is not implemented. Leave it at None.")
 
 
 def resolve_params(estimator: Any, table: Table, targets: Targets) -> GrowthParams:
@@ -222,6 +226,7 @@ def resolve_params(estimator: Any, table: Table, targets: Targets) -> GrowthPara
         max_leaf_nodes=_capped(estimator.max_leaf_nodes, table.n_rows),
         ccp_alpha=0.0 if estimator.ccp_alpha == "cv" else float(estimator.ccp_alpha),
         max_bins=_capped(estimator.max_bins, table.n_rows),
+        monotonic_cst=read_directions(estimator.monotonic_cst, table, targets),
         min_samples_category=min(int(estimator.min_samples_category), table.n_rows + 1),
     )
 

@@ -118,3 +118,9 @@ def test_repeated_rows_do_not_flatter_the_score(shell, noise):
 def test_the_model_names_its_target(shell):
     shell.ok("fit", shell.write("x,churned\n1,a\n2,b\n"), "-t", "churned", "-o", "model")
     assert "churned" in load("model").export_text()
+
+
+def test_monotonic_constraints(shell, noise):
+    shell.fit(as_csv(*noise), "--increasing", "c0", "--decreasing", "c2", "--max-depth", "4")
+    assert load("model").monotonic_cst == {"c0": 1, "c2": -1}
+    assert "both" in shell.fit_error(as_csv(*noise), "--increasing", "c0", "--decreasing", "c0")

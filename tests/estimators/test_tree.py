@@ -142,7 +142,6 @@ def test_names_are_forgotten_with_the_fit_that_had_them():
     ("parameters", "message"),
     [
         ({"splitter": "random"}, "splitter='random' is not implemented"),
-        ({"monotonic_cst": [1, 0, 0, 0, 0]}, "monotonic_cst is not implemented"),
         ({"criterion": "absolute_error"}, "'criterion' parameter"),
         ({"criterion": "gini"}, "'criterion' parameter"),
         ({"max_bins": 1}, "'max_bins' parameter"),
