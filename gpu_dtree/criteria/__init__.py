@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 FOR_CLASSES = ("gini", "entropy")
-FOR_NUMBERS = ("squared_error", "poisson")
+FOR_NUMBERS = ("squared_error", "poisson", "gamma")
 """The first of each is the default."""
 
 SYNONYMS = {"log_loss": "entropy"}
