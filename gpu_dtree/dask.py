@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpu_dtree.arrays import Array, namespace_of, spans
 from gpu_dtree.estimators.base import Classifier, TreeModel
+from gpu_dtree.estimators.executor import Executor
 from gpu_dtree.estimators.forest import BaseForest
 from gpu_dtree.estimators.prepared import PreparedFit
 from gpu_dtree.model.tree import Tree
@@ -45,7 +46,9 @@ def fit(forest: Forest, X: Any, y: Any, sample_weight: Any = None, *, client: Cl
         client.compute(data, sync=True) if dask.is_dask_collection(data) else data
         for data in (X, y, sample_weight)
     )
-    return forest._fit_with(partial(_grow_on, client), X, y, sample_weight)
+    executor = Executor()
+    executor.grow = partial(_grow_on, client)  # type: ignore[method-assign]
+    return forest._fit_with(executor, X, y, sample_weight)
 
 
 def predict(model: TreeModel, X: Any, *, client: Client | None = None) -> da.Array:

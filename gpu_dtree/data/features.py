@@ -26,11 +26,14 @@ MAX_COLUMNS = 1 << 20
 """A sorted column's number shares 32 bits with the random rank that breaks ties."""
 
 
-def read_table(X: Any, categorical_features: Any = "from_dtype") -> Table:
-    """X at fit: settle the kind and the categories of each column, and encode it."""
+def read_table(X: Any, categorical_features: Any = "from_dtype", first_column: int = 0) -> Table:
+    """X at fit: settle the kind and the categories of each column, and encode it.
+
+    If X is a part of an array, its columns are named from `first_column` on.
+    """
     with device_of(X):
         source = _Source(X)
-        names = source.names or [f"x{index}" for index in range(source.n_columns)]
+        names = source.names or [f"x{first_column + index}" for index in range(source.n_columns)]
         nominal = declared_nominal(categorical_features, names)
         columns = [Column(name, source.plain_kind) for name in names]
         huge = False if source.numbers is None else columns_with_huge_integers(source.numbers)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from gpu_dtree.arrays import to_host
-from gpu_dtree.backends import select_backend
 from gpu_dtree.backends.bagging import Bagger
 from gpu_dtree.data.table import Targets
 from gpu_dtree.data.weights import total_weights
+from gpu_dtree.estimators.executor import Executor
 from gpu_dtree.estimators.prepared import PreparedFit
 from gpu_dtree.model.bags import Bags
 from gpu_dtree.model.tree import LEAF
@@ -42,17 +42,16 @@ def all_drawn_as(bags: Bags, members: Sequence[Any]) -> bool:
     return all(map(bags.matches, {getattr(member, "_bags", None) for member in members}))
 
 
-def all_grown_on(prepared: PreparedFit, bags: Bags, members: Sequence[Any]) -> bool:
+def all_grown_on(executor: Executor, prepared: PreparedFit, bags: Bags, members: Sequence[Any]) -> bool:
     """Whether the trees were grown on these rows, in this order.
 
     No row is stored. Instead, each tree's bag is drawn again, and must fill its leaves as it did.
     """
     if not all_drawn_as(bags, members):
         return False
-    backend = select_backend(prepared.device, prepared.table, predicting=True)
     for member, rows in zip(members, drawn_rows(bags, [each.random_state for each in members]), strict=True):
         tree = member.tree_
-        leaves = to_host(backend.predictor([tree]).apply(prepared.table))[np.bincount(rows).nonzero()[0], 0]
+        leaves = executor.leaves(prepared, tree)[np.bincount(rows).nonzero()[0]]
         counts = np.bincount(leaves, minlength=tree.node_count)
         if (counts != tree.n_node_samples)[tree.children_left == LEAF].any():
             return False

@@ -110,14 +110,18 @@ class TreeModel(ExplainMixin, ExportMixin, MultiOutputMixin, BaseEstimator, meta
         return model._replace() if schema == model.schema_ else model._with_schema(schema)
 
     def _read_as_fitted(self, X: Any) -> Table:
+        by_name = self._matches_by_name(X)
+        return read_table_as(adopt(X), self.schema_, by_name=by_name, model=type(self).__name__)
+
+    def _matches_by_name(self, X: Any) -> bool:
+        """Whether X and the fit both have feature names. Warns if only one has."""
         model = type(self).__name__
         had_names, has_names = hasattr(self, "feature_names_in_"), feature_names(X) is not None
-        table = read_table_as(adopt(X), self.schema_, by_name=had_names and has_names, model=model)
         if had_names and not has_names:
             warn_caller(f"X does not have valid feature names, but {model} was fitted with feature names")
         elif has_names and not had_names:
             warn_caller(f"X has feature names, but {model} was fitted without feature names")
-        return table
+        return had_names and has_names
 
     def _ask(self, question: str, X: Any) -> Array:
         """Call one of a snapshot's predictor's methods. The answer is a CuPy array only if X is one."""

@@ -9,15 +9,15 @@ from dataclasses import replace
 import numpy as np
 
 from gpu_dtree.arrays import to_host
-from gpu_dtree.backends import select_backend
-from gpu_dtree.estimators.folds import Grower, deal_folds, without_rows
+from gpu_dtree.estimators.executor import Executor
+from gpu_dtree.estimators.folds import deal_folds, without_rows
 from gpu_dtree.estimators.prepared import PreparedFit
 from gpu_dtree.model.pruning import collapse_alphas
 from gpu_dtree.model.tree import LEAF, Tree
 
 
 def cross_validate_pruning(
-    grow: Grower, prepared: PreparedFit, tree: Tree, seed: int | None
+    executor: Executor, prepared: PreparedFit, tree: Tree, seed: int | None
 ) -> tuple[float, dict[str, np.ndarray]]:
     """`ccp_alpha_` and `cv_results_` for `tree`, which was grown in full from `prepared` and `seed`."""
     collapse = np.sort(collapse_alphas(tree)[tree.children_left != LEAF])
@@ -32,9 +32,8 @@ def cross_validate_pruning(
     folds = deal_folds(prepared.targets, np.flatnonzero(losses.weights), seed or 0)
     sums = np.full((3, len(alphas)), 0.0 if len(folds) > 1 else np.nan)
     for rows in folds if len(folds) > 1 else []:
-        (grown,), _ = grow(replace(prepared, targets=without_rows(prepared.targets, rows)), [seed])
-        backend = select_backend(prepared.device, prepared.table, predicting=True)
-        leaves = to_host(backend.predictor([grown]).apply(prepared.table))[rows, 0]
+        (grown,), _ = executor.grow(replace(prepared, targets=without_rows(prepared.targets, rows)), [seed])
+        leaves = executor.leaves(prepared, grown)[rows]
         sums += _sum_over_leaves(grown, losses.by_node(grown, rows, leaves), tried)
 
     error, standard_error = losses.mean_and_standard_error(sums)

@@ -1,18 +1,11 @@
 """Growing trees with some rows held out."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpu_dtree.arrays import to_host
 from gpu_dtree.data.table import Targets
-from gpu_dtree.estimators.prepared import PreparedFit
-from gpu_dtree.model.tree import Tree
-
-Grower: TypeAlias = Callable[[PreparedFit, Sequence[Any]], tuple[list[Tree], str]]
-"""`PreparedFit.grow`, or something that has it run elsewhere."""
 
 N_FOLDS = 5
 

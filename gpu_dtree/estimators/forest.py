@@ -12,7 +12,6 @@ from sklearn.base import MetaEstimatorMixin
 
 from gpu_dtree.arrays import Array, to_host
 from gpu_dtree.backends.bagging import tree_seeds
-from gpu_dtree.data.features import read_table, read_table_as
 from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.schema import Schema
 from gpu_dtree.data.table import Table
@@ -21,14 +20,13 @@ from gpu_dtree.data.weights import weigh_classes
 from gpu_dtree.estimators import joining, parameters
 from gpu_dtree.estimators.bags import all_drawn_as, all_grown_on, count_draws, describe_bags, drawn_rows
 from gpu_dtree.estimators.base import Classifier, Regressor, TreeModel, describe_input
+from gpu_dtree.estimators.executor import Executor
 from gpu_dtree.estimators.fitted_tree import encoded_columns
-from gpu_dtree.estimators.folds import Grower
 from gpu_dtree.estimators.out_of_bag import out_of_bag
 from gpu_dtree.estimators.parameters import ClassWeight, ForestParameters, public_estimator
 from gpu_dtree.estimators.prepared import PreparedFit
 from gpu_dtree.estimators.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from gpu_dtree.model.bags import Bags
-from gpu_dtree.model.categories import needed_schema
 from gpu_dtree.model.importance import feature_importances
 from gpu_dtree.model.paths import decision_path
 from gpu_dtree.model.tree import Tree
@@ -45,7 +43,7 @@ class BaseForest(ForestParameters, MetaEstimatorMixin, TreeModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. If this fails or is interrupted, the estimator stays as it was."""
-        return self._fit_with(PreparedFit.grow, X, y, sample_weight)
+        return self._fit_with(Executor(), X, y, sample_weight)
 
     def apply(self, X: Any) -> Array:
         """The leaf that each row ends in, with a column for each tree."""
@@ -138,29 +136,32 @@ class BaseForest(ForestParameters, MetaEstimatorMixin, TreeModel):
     def _n_threads(self) -> int:
         return effective_n_jobs(self.n_jobs)
 
-    def _fit_with(self, grow: Grower, X: Any, y: Any, sample_weight: Any) -> Self:
+    def _fit_with(self, executor: Executor, X: Any, y: Any, sample_weight: Any) -> Self:
         self._check_parameters()
-        earlier = self._earlier_fit(X)
-        table = earlier._read_as_fitted(X) if earlier else read_table(adopt(X), self.categorical_features)
+        if earlier := self._earlier_fit():
+            table = executor.read_widened(X, earlier.schema_, earlier._matches_by_name(X))
+            earlier = earlier if table.schema == earlier.schema_ else earlier._with_schema(table.schema)
+        else:
+            table = executor.read(X, self.categorical_features)
         prepared, classes = self._prepare(table, y, sample_weight)
         fitted, bags = describe_input(X, y, table, prepared.targets, classes), describe_bags(prepared)
         kept = earlier.estimators_ if earlier else []
         if earlier:
             fitted = earlier._same_input(fitted, classes)
-            if self.oob_score and not all_grown_on(prepared, bags, kept):
+            if self.oob_score and not all_grown_on(executor, prepared, bags, kept):
                 raise ValueError(
                     "oob_score needs the rows, in their order, and the weights and max_samples that the "
                     "trees kept by warm_start had. Pass the same ones, or set oob_score=False."
                 )
         carry_on = earlier and not isinstance(self.random_state, Integral)
-        seed = self._seed if carry_on else parameters.draw_seed(self.random_state)
+        seed = self._seed if carry_on else executor.draw_seed(self.random_state)
         seeds = _new_seeds(seed, kept, self.n_estimators)
-        trees, fitted["device_"] = grow(prepared, seeds) if seeds else ([], self.device_)
+        trees, fitted["device_"] = executor.grow(prepared, seeds) if seeds else ([], self.device_)
         fitted["_bags"], template = bags, self._template()
         members = kept + _members(template._replace(**fitted), prepared, trees, seeds)
         if self.oob_score:
             trees, seeds = [each.tree_ for each in members], [each.random_state for each in members]
-            fitted |= out_of_bag(grow, prepared, trees, seeds, self.oob_score)
+            fitted |= out_of_bag(executor, prepared, trees, seeds, self.oob_score)
         self._commit(fitted | {"estimator_": template, "estimators_": members, "_seed": seed})
         return self
 
@@ -177,8 +178,8 @@ class BaseForest(ForestParameters, MetaEstimatorMixin, TreeModel):
                 "`max_sample=None`. The parameter is max_samples."
             )
 
-    def _earlier_fit(self, X: Any) -> Self | None:
-        """The fit whose trees `warm_start` keeps, if any, with a schema that has the categories of X."""
+    def _earlier_fit(self) -> Self | None:
+        """The fit whose trees `warm_start` keeps, if any."""
         n_kept = len(getattr(self, "estimators_", ())) if self.warm_start else 0
         if not n_kept:
             return None
@@ -191,10 +192,7 @@ class BaseForest(ForestParameters, MetaEstimatorMixin, TreeModel):
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4
             )
-        earlier = self._snapshot()
-        read_table_as(adopt(X), needed_schema(earlier.schema_, []), by_name=False)  # refuses other columns
-        schema = joining.widen_schema(earlier.schema_, X)
-        return earlier if schema == earlier.schema_ else earlier._with_schema(schema)
+        return self._snapshot()
 
     def _prepare(self, table: Table, y: Any, sample_weight: Any) -> tuple[PreparedFit, Classes]:
         targets, classes = read_targets(adopt(y), table.n_rows, self.criterion, adopt(sample_weight))

@@ -1,14 +1,9 @@
 """Making trees from different fits into one forest: after a warm start, or an edit of `estimators_`."""
 
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-import numpy as np
-
-from gpu_dtree.data.features import read_table
-from gpu_dtree.data.foreign import adopt
-from gpu_dtree.data.schema import Column, Schema
+from gpu_dtree.data.schema import Schema
 from gpu_dtree.data.targets import Classes
 from gpu_dtree.estimators.base import TreeModel
 from gpu_dtree.estimators.fitted_tree import encoded_columns
@@ -43,26 +38,6 @@ def recode_members(members: list[Any], schema: Schema) -> list[Any]:
     """Copies of `members` that number their categories as `schema` does."""
     encoded = encoded_columns(schema)
     return [each._with_tree(recode(each.tree_, each.schema_, schema), schema, encoded) for each in members]
-
-
-def widen_schema(schema: Schema, X: Any) -> Schema:
-    """`schema` with the categories of X that it lacks, so that a warm start's new trees can use them."""
-    nominal = np.array([column.kind == "nominal" for column in schema])
-    found = read_table(adopt(X), nominal).schema
-    try:
-        return tuple(map(_widen_column, schema, found))
-    except ValueError as error:
-        raise ValueError(
-            f"X does not suit the trees that warm_start keeps: {error}. "
-            "Make it like that of the first fit, or set warm_start=False."
-        ) from None
-
-
-def _widen_column(old: Column, new: Column) -> Column:
-    needs_offset = new.offset and not old.offset  # which the kept trees' thresholds cannot be given
-    if old.kind == "nominal" or old.n_withheld or needs_offset:
-        return merge_columns(old, replace(new, name=old.name))
-    return old
 
 
 def _check_member(forest: TreeModel, member: Any) -> None:

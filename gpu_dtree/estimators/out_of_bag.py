@@ -3,30 +3,28 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import r2_score
 
-from gpu_dtree.arrays import Array, to_host
-from gpu_dtree.backends import select_backend
-from gpu_dtree.backends.bagging import Bagger, tree_seeds
-from gpu_dtree.backends.protocol import Backend
+from gpu_dtree.arrays import to_host
+from gpu_dtree.backends.bagging import tree_seeds
 from gpu_dtree.data.table import Targets
-from gpu_dtree.estimators.folds import Grower, deal_folds, without_rows
+from gpu_dtree.estimators.executor import Executor
+from gpu_dtree.estimators.folds import deal_folds, without_rows
 from gpu_dtree.estimators.prepared import PreparedFit
 from gpu_dtree.model.tree import Tree
 
 
 def out_of_bag(
-    grow: Grower, prepared: PreparedFit, trees: list[Tree], seeds: Sequence[int], oob_score: Any
+    executor: Executor, prepared: PreparedFit, trees: list[Tree], seeds: Sequence[int], oob_score: Any
 ) -> dict[str, Any]:
     """The `oob_` attributes."""
-    means = _out_of_bag_means(prepared, trees, seeds)
+    means = executor.out_of_bag_means(prepared, trees, seeds)
     by_chance = _is_random_sample(prepared.targets, ~np.isnan(means[:, 0, 0]))
     if not by_chance:
-        _predict_rows_in_every_bag(grow, prepared, seeds, means)
+        _predict_rows_in_every_bag(executor, prepared, seeds, means)
     scored = ~np.isnan(means[:, 0, 0])
     if not scored.all():
         warnings.warn(
@@ -57,7 +55,7 @@ def _is_random_sample(targets: Targets, scored: np.ndarray) -> bool:
 
 
 def _predict_rows_in_every_bag(
-    grow: Grower, prepared: PreparedFit, seeds: Sequence[int], means: np.ndarray
+    executor: Executor, prepared: PreparedFit, seeds: Sequence[int], means: np.ndarray
 ) -> None:
     """Fill their gaps in `means` from spare trees, each grown without a fold of them.
 
@@ -69,28 +67,8 @@ def _predict_rows_in_every_bag(
         if to_host(spare.targets.weights).any():
             count = -(-len(seeds) // len(folds))
             spare_seeds = tree_seeds(seeds[0], fold * count, (fold + 1) * count)
-            means[rows] = _out_of_bag_means(spare, grow(spare, spare_seeds)[0], spare_seeds)[rows]
-
-
-def _out_of_bag_means(prepared: PreparedFit, trees: list[Tree], seeds: Sequence[int]) -> np.ndarray:
-    """Each row's mean over the trees that did not draw it; NaN if all did."""
-    backend = select_backend(prepared.device, prepared.table, len(trees), predicting=True)
-    with backend.session():
-        return _means_on(backend, prepared, trees, seeds)
-
-
-def _means_on(backend: Backend, prepared: PreparedFit, trees: list[Tree], seeds: Sequence[int]) -> np.ndarray:
-    """Holds its device arrays in a frame of its own, and in no closure, for a failed session to release."""
-    assert prepared.bootstrap is not None
-    weights = None if prepared.targets.weights is None else backend.asarray(prepared.targets.weights)
-    use = partial(
-        _left_out, Bagger(backend.xp, prepared.table.n_rows, weights, prepared.bootstrap.n_draws), seeds
-    )
-    return to_host(backend.predictor(trees).mean_value(prepared.table, n_threads=prepared.n_threads, use=use))
-
-
-def _left_out(bagger: Bagger, seeds: Sequence[int], tree: int) -> Array:
-    return bagger.counts(seeds[tree]) == 0
+            trees, _ = executor.grow(spare, spare_seeds)
+            means[rows] = executor.out_of_bag_means(spare, trees, spare_seeds)[rows]
 
 
 def _accuracy(truth: np.ndarray, predicted: np.ndarray) -> float:

@@ -8,7 +8,6 @@ from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
 from gpu_dtree.arrays import Array, to_host
-from gpu_dtree.data.features import read_table
 from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.schema import Schema
 from gpu_dtree.data.targets import read_targets
@@ -16,8 +15,8 @@ from gpu_dtree.data.weights import weigh_classes
 from gpu_dtree.estimators import parameters
 from gpu_dtree.estimators.base import Classifier, Regressor, TreeModel, describe_input
 from gpu_dtree.estimators.cross_validation import cross_validate_pruning
+from gpu_dtree.estimators.executor import Executor
 from gpu_dtree.estimators.fitted_tree import FittedTree, encoded_columns
-from gpu_dtree.estimators.folds import Grower
 from gpu_dtree.estimators.parameters import ClassWeight, TreeParameters, public_estimator
 from gpu_dtree.estimators.prepared import PreparedFit
 from gpu_dtree.model.categories import recode
@@ -36,7 +35,7 @@ class BaseDecisionTree(TreeParameters, TreeModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If this fails or is interrupted, the estimator stays as it was."""
-        return self._fit_with(PreparedFit.grow, X, y, sample_weight)
+        return self._fit_with(Executor(), X, y, sample_weight)
 
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """The node number of the leaf that each row ends in."""
@@ -79,21 +78,23 @@ class BaseDecisionTree(TreeParameters, TreeModel):
         """A tree that leaves its forest does not take the training rows' weights along."""
         return {name: value for name, value in super().__getstate__().items() if name != "_bags"}
 
-    def _fit_with(self, grow: Grower, X: Any, y: Any, sample_weight: Any) -> Self:
+    def _fit_with(self, executor: Executor, X: Any, y: Any, sample_weight: Any) -> Self:
         self._validate_params()
         parameters.refuse_unimplemented(self)
-        table = read_table(adopt(X), self.categorical_features)
+        table = executor.read(X, self.categorical_features)
         targets, classes = read_targets(adopt(y), table.n_rows, self.criterion, adopt(sample_weight))
         targets = weigh_classes(targets, classes, getattr(self, "class_weight", None))
         params = parameters.resolve_params(self, table, targets)
         plain = self.random_state is None and params.max_features is None
-        seed = None if plain else parameters.draw_seed(self.random_state)
+        seed = None if plain else executor.draw_seed(self.random_state)
         prepared = PreparedFit(table, targets, params, self.device, bool(self.verbose))
         fitted = describe_input(X, y, table, targets, classes)
-        (tree,), fitted["device_"] = grow(prepared, [seed])
+        (tree,), fitted["device_"] = executor.grow(prepared, [seed])
         fitted |= {"max_features_": params.max_features or table.n_columns, "ccp_alpha_": params.ccp_alpha}
         if self.ccp_alpha == "cv":
-            fitted["ccp_alpha_"], fitted["cv_results_"] = cross_validate_pruning(grow, prepared, tree, seed)
+            fitted["ccp_alpha_"], fitted["cv_results_"] = cross_validate_pruning(
+                executor, prepared, tree, seed
+            )
             tree = prune(tree, fitted["ccp_alpha_"])
         self._commit(fitted | {"tree_": FittedTree(tree, encoded_columns(table.schema))})
         return self
