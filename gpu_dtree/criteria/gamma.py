@@ -25,8 +25,8 @@ class Gamma(RegressionCriterion):
             )
         if greatest > least * _WIDEST_RATIO:
             raise ValueError(
-                f"The values of {subject} differ by a factor of over {_WIDEST_RATIO:g}, which is too wide for "
-                "criterion='gamma'. Fit their logarithm with 'squared_error'."
+                f"The values of {subject} differ by a factor of over {_WIDEST_RATIO:g}, which is too wide "
+                "for criterion='gamma'. Fit their logarithm with 'squared_error'."
             )
 
     def term(self, sums: ChannelSums, log: Callable) -> Array:

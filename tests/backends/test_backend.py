@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 
 from gpu_dtree.arrays import to_host
 from gpu_dtree.backends import profile, select_backend
+from gpu_dtree.backends.profiling import timed
 from gpu_dtree.model.tree import Tree
 from tests.backends.made_up_trees import means_of, random_tree, stump, table_of
 
@@ -78,9 +79,9 @@ def test_a_profile_adds_up_only_the_stages_inside_it(device, monkeypatch):
     monkeypatch.setattr("gpu_dtree.backends.profiling.perf_counter", lambda: next(ticks))
     with profile() as seconds_by_stage:
         for stage in ("sort", "score", "score"):
-            with backend.timed(stage):
+            with timed(stage, backend.xp):
                 pass
-    with backend.timed("later"):
+    with timed("later", backend.xp):
         pass
     assert seconds_by_stage == {"sort": 1, "score": 2}
     assert next(ticks) == 6

@@ -291,14 +291,17 @@ def test_a_negative_weight(estimator, device):
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_rescaled_weights(criterion, device):
+    """Equal weights of any size, and real ones times any factor, give the same splits."""
     rng = np.random.default_rng(0)
     X, y = rng.integers(0, 3, (120, 4)), rng.integers(0, 3, 120)
-    first, *others = (
-        Case(X, y, np.full(120, weight), {"criterion": criterion}).fit(device)
-        for weight in (1, 0.1, 0.3, 7e-5)
-    )
-    for other in others:
-        assert_same_trees(first, other, STRUCTURE)
+    for weights in np.ones(120), rng.lognormal(size=120):
+        first, *others = (
+            Case(X, y, weights * factor, {"criterion": criterion}).fit(device)
+            for factor in (1, 0.1, 7e-5, 3e90)
+        )
+        assert first.tree_.weighted_n_node_samples[0] == pytest.approx(weights.sum())
+        for other in others:
+            assert_same_trees(first, other, STRUCTURE)
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)

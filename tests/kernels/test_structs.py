@@ -1,52 +1,55 @@
-"""A NamedTuple goes to a kernel as raw bytes, so it has to list its C++ struct's fields in order."""
+"""The host packs each struct, and reads each record, as the compiler lays it out."""
 
 import importlib
-import pkgutil
 import re
+from pathlib import Path
 
-from gpu_dtree.backends.cuda.sources import KERNELS
+import numpy as np
+import pytest
 
+import gpu_dtree
+from gpu_dtree.backends.cuda.variants import all_variants
+from gpu_dtree.kernel_source import struct_fields
 
-def struct_fields(source):
-    """The name of each struct in C++ source, with the names of its data members."""
-    source = re.sub(r"//.*|^\s*#.*", "", source, flags=re.MULTILINE)
-    for start in re.finditer(r"\bstruct\s+(?:alignas\(\w+\)\s+)?(\w+)\s*\{", source):
-        depth, outermost = 1, ""
-        for character in source[start.end() :]:
-            depth += (character == "{") - (character == "}")
-            if not depth:
-                break
-            outermost += character if depth == 1 else ""
-        statements = re.split(r"[;}]", outermost)
-        members = (text for text in statements if not re.search(r"\(|\b(static|using|typedef)\b", text))
-        yield start[1], tuple(name for text in members for name in re.findall(r"(\w+)\s*(?:,|$)", text))
+HOST_CODE = "".join(path.read_text("utf-8") for path in Path(gpu_dtree.__file__).parent.rglob("*.py"))
+USED = set(re.findall(r'\b(?:Struct|Field|struct_fields)\(\s*"(\w+)"', HOST_CODE))
+PROGRAMS = {stage: variant.program(f"{stage}.cu") for stage, variant in dict(all_variants()).items()}
 
 
-def named_tuples():
-    """Those that the CUDA backend defines or imports."""
-    package = importlib.import_module("gpu_dtree.backends.cuda")
-    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-        members = vars(importlib.import_module(module.name)).values()
-        yield from (member for member in members if isinstance(member, type) and hasattr(member, "_fields"))
+def declared(code):
+    return sorted(USED & set(re.findall(r"(?m)^struct (\w+)", code)))
 
 
-def test_the_struct_reader():
-    source = """
-        struct Pair {  // int comment;
-          const u32* __restrict__ first;
-          __device__ i64 size() const { if (a) { return b; } return 0; }
-          static constexpr int MOST = 2;
-          i64 a, b;
-        };
-    """
-    assert dict(struct_fields(source)) == {"Pair": ("first", "a", "b")}
+def test_every_struct_that_the_host_names_is_in_some_stage():
+    assert {"Level", "Split"} < USED == {name for code, _ in PROGRAMS.values() for name in declared(code)}
 
 
-def test_named_tuples_match_their_structs(cuda):
-    structs = [struct for path in KERNELS.glob("*.cu*") for struct in struct_fields(path.read_text("utf-8"))]
-    twins = [
-        (twin, fields) for twin in set(named_tuples()) for name, fields in structs if name == twin.__name__
-    ]
-    assert "Cells" in {twin.__name__ for twin, _ in twins}
-    for twin, fields in twins:
-        assert twin._fields == fields, twin.__name__
+@pytest.mark.parametrize("stage", PROGRAMS)
+def test_offsets_sizes_and_types(cuda, stage):
+    layout = importlib.import_module("gpu_dtree.backends.cuda.launch")._layout
+    (code, options), questions, expected = PROGRAMS[stage], [], []
+    for name in declared(code):
+        packer, offset = layout(name)[0], 0
+        for field, letters in zip(struct_fields(name), re.findall(r"\d*\w", packer.format), strict=True):
+            member, size = f"(({name}*)out)->{field}", int(letters[:-1] or 8)
+            questions += [f"(char*)&{member} - (char*)out", f"sizeof({member})", f"is_double({member})"]
+            expected += [offset, size, letters == "d"]
+            offset += size
+        questions, expected = [*questions, f"sizeof({name})"], [*expected, packer.size]
+    code = re.sub(r'extern "C" __global__ void __launch_bounds__\(.*?\)', "__device__ inline void", code)
+    code += "template <class T> __device__ bool is_double(const T&) { return false; }\n"
+    code += "__device__ bool is_double(const double&) { return true; }\n"
+    answers = "".join(f"out[{at}] = {question};" for at, question in enumerate(questions))
+    module = cuda.RawModule(
+        code=f'{code} extern "C" __global__ void ask(i64* out) {{ {answers} }}', options=options
+    )
+    out = cuda.empty(len(questions), np.int64)
+    module.get_function("ask")((1,), (1,), (out,))
+    assert dict(zip(questions, out.get().tolist(), strict=True)) == dict(
+        zip(questions, expected, strict=True)
+    )
+
+
+def test_a_field_that_the_struct_lacks_is_refused(cuda):
+    with pytest.raises(KeyError, match="n_row"):
+        importlib.import_module("gpu_dtree.backends.cuda.launch").Struct("Matrix", n_row=1)

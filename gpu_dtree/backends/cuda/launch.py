@@ -84,7 +84,7 @@ def _layout(name: str) -> tuple[struct.Struct, dict[str, int], list[Any], np.dty
     codes = [
         "Q"
         if c_type.endswith("*")
-        else {"i64": "q", "double": "d"}.get(c_type) or f"{_layout(c_type)[0].size}s"
+        else {"i64": "q", "u64": "Q", "double": "d"}.get(c_type) or f"{_layout(c_type)[0].size}s"
         for c_type in fields.values()
     ]
     packer = struct.Struct("<" + "".join(codes))

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from gpu_dtree.exact_math import log, sum_rows
 
 from gpu_dtree.backends.hashing import scramble
+from gpu_dtree.exact_math import log, sum_rows
 
 
 def test_log_is_within_a_few_units_in_the_last_place():

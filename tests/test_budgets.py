@@ -1,0 +1,35 @@
+"""What a fit may ask of the GPU. The simulator's counts are the same on every run."""
+
+
+import pytest
+
+from bench.counts import count
+
+pytestmark = pytest.mark.usefixtures("simulator")
+
+
+@pytest.mark.parametrize(
+    ("workload", "launches", "compiles", "instructions", "sectors"),
+    [("binary", 12, 20, 5.5, 1.5), ("regression", 14, 20, 6.5, 2.4), ("classes", 12, 20, 8, 1.5)],
+)
+def test_a_tree(workload, launches, compiles, instructions, sectors):
+    """Large nodes skip more tiles, so the budgets for 300,000 rows are harder to meet on this table."""
+    report = count(workload, n_rows=40_000, depth=3)
+    assert all(level.launches <= launches and level.waits == 1 for level in report.levels)
+    assert report.n_modules <= compiles
+    assert report.per_value("warp_instructions") <= instructions
+    assert report.per_value("sectors_read") <= sectors
+
+
+def test_a_forest():
+    report = count("forest", n_rows=1000, depth=4)
+    assert all(level.launches <= 18 and level.waits == 1 for level in report.levels)
+    assert report.n_modules <= 30
+
+
+def test_monotonic_constraints_cost_at_most_half_as_much_again():
+    plain, constrained = (count(name, n_rows=10_000, depth=3) for name in ("binary", "monotonic"))
+    assert constrained.whole.waits == plain.whole.waits
+    assert constrained.levels[-1].launches <= 1.5 * plain.levels[-1].launches
+    for what in "warp_instructions", "sectors_read":
+        assert constrained.per_value(what) <= 1.5 * plain.per_value(what)
