@@ -5,11 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gpu_dtree.data.unseen import UnseenCategoryWarning as UnseenCategoryWarning
+    from gpu_dtree.estimators.forest import ExtraTreesClassifier as ExtraTreesClassifier
+    from gpu_dtree.estimators.forest import ExtraTreesRegressor as ExtraTreesRegressor
     from gpu_dtree.estimators.forest import RandomForestClassifier as RandomForestClassifier
     from gpu_dtree.estimators.forest import RandomForestRegressor as RandomForestRegressor
     from gpu_dtree.estimators.loading import load as load
     from gpu_dtree.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
     from gpu_dtree.estimators.tree import DecisionTreeRegressor as DecisionTreeRegressor
+    from gpu_dtree.estimators.tree import ExtraTreeClassifier as ExtraTreeClassifier
+    from gpu_dtree.estimators.tree import ExtraTreeRegressor as ExtraTreeRegressor
     from gpu_dtree.splitter import Splitter as Splitter
     from gpu_dtree.splitter import impurity as impurity
     from gpu_dtree.splitter import information_gain as information_gain
@@ -22,6 +26,10 @@ _HOMES = {
     "DecisionTreeRegressor": "estimators.tree",
     "RandomForestClassifier": "estimators.forest",
     "RandomForestRegressor": "estimators.forest",
+    "ExtraTreeClassifier": "estimators.tree",
+    "ExtraTreeRegressor": "estimators.tree",
+    "ExtraTreesClassifier": "estimators.forest",
+    "ExtraTreesRegressor": "estimators.forest",
     "load": "estimators.loading",
     "UnseenCategoryWarning": "data.unseen",
     "Splitter": "splitter",

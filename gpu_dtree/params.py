@@ -44,6 +44,7 @@ class GrowthParams:
     """An estimator's parameters, with fractions and keywords resolved. The meanings are scikit-learn's."""
 
     criterion: str
+    splitter: str = "best"
     max_depth: int | None = None
     min_samples_split: int = 2
     min_samples_leaf: int = 1

@@ -1,5 +1,5 @@
 // The random choices of a forest. The twin of gpu_dtree/backends/cpu/sampling.py.
-#include "hashing.cuh"
+#include "feature_sample.cuh"
 #include "scan.cuh"
 #include "sorted_columns.cuh"
 
@@ -42,23 +42,6 @@ KERNEL list_drawn_rows(Bags bags, int* rows, double* weights, i64* starts, u64* 
   }
 }
 
-// The features of each node: the first `count` in the order of their random ranks.
-struct FeatureSample {
-  const i64* nodes;
-  i64 n_nodes, node_words;
-  i64 n_features, count;
-  const int* columns_of;  // (features, columns_each): a feature's sorted columns
-  i64 columns_each;
-  int* features;   // (nodes, count)
-  // By node, zeros at first:
-  u64* varies;     // whether any of `features` does
-  u64* substitute;  // ~order of the first feature that varies, if none of them does
-
-  __device__ u64 key(i64 node) const { return ((const NodeHeader*)(nodes + node * node_words))->key; }
-};
-
-__device__ inline u64 order_of(u64 key, int feature) { return (u64)feature_rank(key, feature) << 32 | (u32)feature; }
-
 // Puts `feature` in place of the top of a max-heap.
 __device__ inline void replace_top(int* heap, int size, u64 key, int feature, int at = 0) {
   const u64 order = order_of(key, feature);
@@ -89,25 +72,13 @@ KERNEL draw_features(FeatureSample sample) {
   }
 }
 
-// A thread for each position. The first pass looks at the sampled features, and the second at all the
-// features of the nodes where those are constant.
+// A thread for each position.
 KERNEL find_varying(FeatureSample sample, SortedColumns columns, const int* node_of, i64 n_rows, i64 is_second_pass) {
   const i64 position = thread_index();
-  if (position == 0 || position >= n_rows) return;
-  const int node = node_of[position];
-  volatile u64& varies = sample.varies[node];
-  if (node != node_of[position - 1] || varies) return;
-  auto changes = [&](int feature) { return __ldg(columns[sample.columns_of[feature * sample.columns_each]] + position) >= NEW_VALUE; };
-  if (is_second_pass) {
-    for (int feature = 0; feature < sample.n_features; feature++)
-      if (changes(feature)) Max::commit(sample.substitute + node, ~order_of(sample.key(node), feature));
-    return;
-  }
-  for (i64 at = node * sample.count; at < (node + 1) * sample.count; at++)
-    if (changes(sample.features[at])) {
-      varies = 1;
-      return;
-    }
+  if (position == 0 || position >= n_rows || node_of[position] != node_of[position - 1]) return;
+  sample.note_changes(node_of[position], is_second_pass, [&](int feature) {
+    return __ldg(columns[sample.columns_of[feature * sample.columns_each]] + position) >= NEW_VALUE;
+  });
 }
 
 // A thread for each sampled feature writes its sorted columns.

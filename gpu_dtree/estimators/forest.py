@@ -1,4 +1,4 @@
-"""Random forests."""
+"""Random forests, and forests of extremely randomised trees."""
 
 import warnings
 from collections.abc import Iterator
@@ -25,7 +25,13 @@ from gpu_dtree.estimators.fitted_tree import encoded_columns
 from gpu_dtree.estimators.out_of_bag import out_of_bag
 from gpu_dtree.estimators.parameters import ClassWeight, ForestParameters, public_estimator
 from gpu_dtree.estimators.prepared import PreparedFit
-from gpu_dtree.estimators.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
+from gpu_dtree.estimators.tree import (
+    BaseDecisionTree,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
 from gpu_dtree.model.bags import Bags
 from gpu_dtree.model.importance import feature_importances
 from gpu_dtree.model.paths import decision_path
@@ -167,7 +173,6 @@ class BaseForest(ForestParameters, MetaEstimatorMixin, TreeModel):
 
     def _check_parameters(self) -> None:
         self._validate_params()
-        parameters.refuse_unimplemented(self)
         if not self.bootstrap and self.oob_score:
             raise ValueError(
                 "Out of bag estimation only available if bootstrap=True. Set that, or oob_score=False."
@@ -265,3 +270,26 @@ class RandomForestRegressor(Regressor, BaseForest):
 
     criterion: str = parameters.regression_criterion()
     max_features: int | float | str | None = 1.0
+
+
+@public_estimator
+class ExtraTreesClassifier(Classifier, BaseForest):
+    """A forest of classification trees with random splits, grown on a GPU or with NumPy."""
+
+    _tree_class = ExtraTreeClassifier
+
+    criterion: str = parameters.class_criterion()
+    class_weight: ClassWeight = parameters.class_weights("balanced", "balanced_subsample")
+    max_features: int | float | str | None = "sqrt"
+    bootstrap: bool = False
+
+
+@public_estimator
+class ExtraTreesRegressor(Regressor, BaseForest):
+    """A forest of regression trees with random splits, grown on a GPU or with NumPy."""
+
+    _tree_class = ExtraTreeRegressor
+
+    criterion: str = parameters.regression_criterion()
+    max_features: int | float | str | None = 1.0
+    bootstrap: bool = False

@@ -117,7 +117,9 @@ class CommonParameters:
 class TreeParameters(CommonParameters):
     """The parameters of a single tree."""
 
-    splitter: str = parameter("best", [str], 'Accepted only as "best".')
+    splitter: str = parameter(
+        "best", [StrOptions({"best", "random"})], "Try every split of each sampled column, or one at random."
+    )
     ccp_alpha: float | str = parameter(
         0.0,
         [_NOT_NEGATIVE, StrOptions({"cv"})],
@@ -201,15 +203,6 @@ def public_estimator(cls: Estimator) -> Estimator:
     return cls
 
 
-def refuse_unimplemented(estimator: Any) -> None:
-    """Two of scikit-learn's parameters exist here only so that code which names their defaults runs."""
-    if getattr(estimator, "splitter", "best") != "best":
-        raise ValueError(
-            f"splitter={estimator.splitter!r} is not implemented: every split is the best one. "
-            "Use splitter='best', with max_features for randomness."
-        )
-
-
 def resolve_params(estimator: Any, table: Table, targets: Targets) -> GrowthParams:
     """The estimator's parameters, with fractions and keywords turned into counts."""
     leaf = _row_count(estimator.min_samples_leaf, targets)
@@ -217,6 +210,7 @@ def resolve_params(estimator: Any, table: Table, targets: Targets) -> GrowthPara
     max_features = _feature_count(estimator.max_features, table.n_columns)
     return GrowthParams(
         criterion=_SYNONYMS.get(estimator.criterion, estimator.criterion),
+        splitter=getattr(estimator, "_tree_class", estimator).splitter,
         max_depth=_capped(estimator.max_depth, table.n_rows),
         min_samples_split=max(2, split, 2 * leaf),
         min_samples_leaf=leaf,

@@ -80,12 +80,11 @@ class BaseDecisionTree(TreeParameters, TreeModel):
 
     def _fit_with(self, executor: Executor, X: Any, y: Any, sample_weight: Any) -> Self:
         self._validate_params()
-        parameters.refuse_unimplemented(self)
         table = executor.read(X, self.categorical_features)
         targets, classes = read_targets(adopt(y), table.n_rows, self.criterion, adopt(sample_weight))
         targets = weigh_classes(targets, classes, getattr(self, "class_weight", None))
         params = parameters.resolve_params(self, table, targets)
-        plain = self.random_state is None and params.max_features is None
+        plain = self.random_state is None and params.max_features is None and params.splitter == "best"
         seed = None if plain else executor.draw_seed(self.random_state)
         prepared = PreparedFit(table, targets, params, self.device, bool(self.verbose))
         fitted = describe_input(X, y, table, targets, classes)
@@ -124,3 +123,19 @@ class DecisionTreeRegressor(Regressor, BaseDecisionTree):
     """An exact regression tree, grown on a GPU or with NumPy."""
 
     criterion: str = parameters.regression_criterion()
+
+
+@public_estimator
+class ExtraTreeClassifier(DecisionTreeClassifier):
+    """A classification tree that takes the best of a few random splits at each node."""
+
+    splitter: str = "random"
+    max_features: int | float | str | None = "sqrt"
+
+
+@public_estimator
+class ExtraTreeRegressor(DecisionTreeRegressor):
+    """A regression tree that takes the best of a few random splits at each node."""
+
+    splitter: str = "random"
+    max_features: int | float | str | None = 1.0

@@ -12,6 +12,7 @@ from gpu_dtree.arrays import on_device, spans
 from gpu_dtree.backends.bagging import Bagger
 from gpu_dtree.backends.profiling import timed
 from gpu_dtree.backends.protocol import Backend, Columns, Samples
+from gpu_dtree.backends.random_split import RandomSplits
 from gpu_dtree.data.table import Table, Targets
 from gpu_dtree.growth.assembly import assemble_trees
 from gpu_dtree.growth.history import History
@@ -50,6 +51,8 @@ def grow_trees(
         random_ties=any(seed is not None for seed in seeds),
         shares_columns=len(seeds) > 1,
     )
+    if params.splitter == "random":
+        backend = RandomSplits(backend)
     with backend.session():
         params, samples = prepare(backend, targets, params, bootstrap)
         bagger = bootstrap and Bagger(backend.xp, table.n_rows, samples.weights, bootstrap.n_draws)

@@ -141,7 +141,7 @@ def test_names_are_forgotten_with_the_fit_that_had_them():
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"splitter": "random"}, "splitter='random' is not implemented"),
+        ({"splitter": "worst"}, "splitter"),
         ({"criterion": "absolute_error"}, "'criterion' parameter"),
         ({"criterion": "gini"}, "'criterion' parameter"),
         ({"max_bins": 1}, "'max_bins' parameter"),

@@ -13,7 +13,7 @@ from gpu_dtree.data.table import Table
 from gpu_dtree.records import MISSING_FIRST
 
 _TILE_VALUES = 1 << 15
-_BATCH_ROWS = 1 << 18
+BATCH_ROWS = 1 << 18
 
 
 class Columns:
@@ -52,7 +52,7 @@ class Columns:
         return self.table.host_values(rows, features)
 
     def batch_rows(self) -> int:
-        return _BATCH_ROWS
+        return BATCH_ROWS
 
     def gather(self, rows: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
         """A (candidates, rows) matrix of ranks. `columns` is None for all, or broadcasts to that shape."""

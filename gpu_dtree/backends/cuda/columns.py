@@ -13,7 +13,7 @@ from gpu_dtree.backends.cuda.transfer import to_current_gpu
 from gpu_dtree.backends.cuda.variants import Variant
 from gpu_dtree.data.table import Table
 
-_BATCH_ROWS = 1 << 26
+BATCH_ROWS = 1 << 26
 """Enough that a level's launches and its wait for the host no longer count."""
 
 
@@ -48,23 +48,27 @@ class Columns(NamedTuple):
 
     def batch_rows(self) -> int:
         """Half of the free memory; the rest is for the trees."""
-        return min(_BATCH_ROWS, free_bytes() // (2 * self.footprint.batch_row_bytes()))
+        return min(BATCH_ROWS, free_bytes() // (2 * self.footprint.batch_row_bytes()))
 
     def values(self, rows: Array, features: Array) -> Array:
-        if self.table.on_device:
-            values, matrix = cp.empty(len(rows)), self.table.values
-            places = [cp.ascontiguousarray(to_current_gpu(array), np.int64) for array in (rows, features)]
-            variant = Variant.of_values(matrix.dtype)
-            launch(
-                "presort",
-                "read_values",
-                len(rows),
-                matrix_struct(matrix),
-                *places,
-                len(rows),
-                values,
-                variant=variant,
-            )
-        else:
-            values = self.table.host_values(to_host(rows), to_host(features))
-        return to_current_gpu(values) if on_device(rows) else to_host(values)
+        return read_values(self.table, rows, features)
+
+
+def read_values(table: Table, rows: Array, features: Array) -> Array:
+    if table.on_device:
+        values, matrix = cp.empty(len(rows)), table.values
+        places = [cp.ascontiguousarray(to_current_gpu(array), np.int64) for array in (rows, features)]
+        variant = Variant.of_values(matrix.dtype)
+        launch(
+            "presort",
+            "read_values",
+            len(rows),
+            matrix_struct(matrix),
+            *places,
+            len(rows),
+            values,
+            variant=variant,
+        )
+    else:
+        values = table.host_values(to_host(rows), to_host(features))
+    return to_current_gpu(values) if on_device(rows) else to_host(values)

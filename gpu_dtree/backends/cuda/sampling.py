@@ -1,6 +1,6 @@
 """The random choices of a forest: each tree's rows, and each node's features (kernels/sampling.cu)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cupy as cp
 import numpy as np
@@ -35,7 +35,16 @@ def draw_bags(bagger: Bagger, seeds: Sequence[int | None]) -> tuple[Array, Array
 
 
 def sample_features(columns: Columns, level: Level) -> Array:
-    (n_nodes, node_words), (n_features, columns_each) = level.nodes.words.shape, columns.of_feature.shape
+    def find_varying(sample: Struct, is_second_pass: int) -> None:
+        arguments = sample, columns.struct, level.node, level.n_rows, is_second_pass
+        launch(_STAGE, "find_varying", level.n_rows, *arguments)
+
+    return draw_candidates(columns.of_feature, level, find_varying)
+
+
+def draw_candidates(of_feature: Array, level: Level, find_varying: Callable[[Struct, int], None]) -> Array:
+    """`find_varying` launches one pass of `FeatureSample::note_changes`."""
+    (n_nodes, node_words), (n_features, columns_each) = level.nodes.words.shape, of_feature.shape
     count, zeros = level.nodes.params.max_features or n_features, cp.zeros(2 * n_nodes, np.uint64)
     sample = Struct(
         "FeatureSample",
@@ -44,17 +53,15 @@ def sample_features(columns: Columns, level: Level) -> Array:
         node_words=node_words,
         n_features=n_features,
         count=count,
-        columns_of=columns.of_feature,
+        columns_of=of_feature,
         columns_each=columns_each,
         features=cp.empty(n_nodes * count, np.int32),
         varies=zeros,
         substitute=zeros.data.ptr + 8 * n_nodes,
     )
-    candidates, indices = cp.empty((n_nodes, count * columns_each), np.int32), columns.struct
+    candidates = cp.empty((n_nodes, count * columns_each), np.int32)
     launch(_STAGE, "draw_features", n_nodes, sample)
     for is_second_pass in 0, 1:
-        launch(
-            _STAGE, "find_varying", level.n_rows, sample, indices, level.node, level.n_rows, is_second_pass
-        )
+        find_varying(sample, is_second_pass)
     launch(_STAGE, "list_candidates", n_nodes * count, sample, candidates)
     return candidates

@@ -1,7 +1,7 @@
 """The ways in which the kernels are compiled. Listing them needs no CuPy."""
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import cycle, product
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +36,9 @@ class Variant(NamedTuple):
         flags = f"ONE_OUTPUT={params.n_outputs == 1:d}", f"MONOTONIC={params.monotonic_cst is not None:d}"
         return cls(kinds + flags, params.criterion)
 
+    def with_values(self, dtype: np.dtype) -> "Variant":
+        return self._replace(defines=self.defines + self.of_values(dtype).defines)
+
     def program(self, file: str) -> tuple[str, tuple[str, ...]]:
         """NVRTC's source and options for a file of `kernels/`."""
         return source(file, self.criterion), (*OPTIONS, *(f"-D{define}" for define in self.defines))
@@ -47,9 +50,11 @@ def all_variants() -> Iterator[tuple[str, Variant]]:
     yield from product(VALUE_STAGES, map(Variant.of_values, VALUE_DTYPES))
     targets: list[tuple[str, tuple[int, ...], int]] = [(name, (), n) for name in FOR_NUMBERS for n in (1, 2)]
     targets += [(name, classes, len(classes)) for name in FOR_CLASSES for classes in ((2,), (3,), (2, 2))]
+    dtypes = cycle(VALUE_DTYPES)  # random splits are compiled for both targets and values
     for (name, n_classes, n_outputs), weighting, directions in product(targets, Weighting, (None, (1,))):
         params = GrowthParams(
             name, monotonic_cst=directions, n_outputs=n_outputs, n_classes=n_classes, weighting=weighting
         )
         if directions is None or (n_outputs == 1 and params.target_kind is not TargetKind.MULTICLASS):
             yield from product(TARGET_STAGES, [Variant.of_targets(params)])
+            yield "random_split", Variant.of_targets(params).with_values(next(dtypes))

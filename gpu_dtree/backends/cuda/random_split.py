@@ -1,0 +1,149 @@
+"""Each open node's best random split (kernels/random_split.cu)."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import cupy as cp
+import numpy as np
+
+from gpu_dtree.arrays import Array, spans
+from gpu_dtree.backends.cuda import sampling
+from gpu_dtree.backends.cuda.columns import BATCH_ROWS, read_values
+from gpu_dtree.backends.cuda.launch import Struct, ceil_div, launch, matrix_struct
+from gpu_dtree.backends.cuda.level import Level
+from gpu_dtree.backends.cuda.memory import Footprint, free_bytes, refuse_unless_free
+from gpu_dtree.backends.cuda.transfer import block_bytes, device_blocks, to_current_gpu
+from gpu_dtree.backends.cuda.variants import Variant
+from gpu_dtree.backends.random_values import RowMajor
+from gpu_dtree.data.table import Table
+from gpu_dtree.kernel_source import constant, struct_fields
+from gpu_dtree.params import GrowthParams
+from gpu_dtree.records import SplitRecords
+
+_STAGE = "random_split"
+_TRIAL_FIELDS = list(struct_fields("Trial"))
+_TRIAL_ROW_BYTES, _LEAST_TRIAL_BYTES = 32, 1 << 22
+"""The room for trials: for each row of the level, and in all. More trials than that take turns."""
+_SORT_ROW_BYTES = 96
+"""Scratch for listing the categories of nominal splits, or for grouping a feature's values."""
+_BUSY_THREADS = 1 << 18
+_LEAST_TILE, _MOST_TILE = 16, 256
+
+
+class Matrix(RowMajor):
+    def __init__(self, table: Table, params: GrowthParams, matrix: Array) -> None:
+        super().__init__(table, params, matrix)
+        self.struct, self.row_bytes = matrix_struct(matrix), _row_bytes(table, params)
+        self.info, self.of_feature = cp.asarray(self.map.words), cp.asarray(self.map.of_feature)
+        self.variant = Variant.of_targets(params).with_values(matrix.dtype)
+
+    def values(self, rows: Array, features: Array) -> Array:
+        return read_values(replace(self.table, values=self.matrix), rows, features)
+
+    def batch_rows(self) -> int:
+        """Half of the free memory; the rest is for the trees."""
+        return min(BATCH_ROWS, free_bytes() // (2 * self.row_bytes))
+
+
+def lay_out(table: Table, params: GrowthParams) -> Matrix:
+    """A C-ordered table that is on the device is read where it is."""
+    table = replace(table, values=to_current_gpu(table.values)) if table.on_device else table
+    matrix = table.values
+    is_copied = not table.on_device or not matrix.flags.c_contiguous or params.max_bins is not None
+    growing = table.n_rows * _row_bytes(table, params) + _LEAST_TRIAL_BYTES
+    kept = is_copied * table.n_rows * table.n_columns * matrix.dtype.itemsize
+    refuse_unless_free(kept + max(block_bytes(table), growing), free_bytes())
+    if is_copied:
+        matrix = cp.empty(matrix.shape, matrix.dtype)
+        for rows, block in device_blocks(table):
+            cp.copyto(matrix[rows], block)
+
+    columns, faults = Matrix(table, params, matrix), cp.zeros(table.n_columns + 1, np.uint32)
+    threads = ceil_div(table.n_rows, constant("KEY_ROWS")) * table.n_columns
+    launch(_STAGE, "find_faults", threads, columns.struct, faults, variant=columns.variant)
+    *is_infinite, any_missing = faults.get().tolist()
+    if any(is_infinite):
+        table.refuse_infinite(is_infinite.index(1))
+    columns.map.any_missing = bool(any_missing)
+    return columns
+
+
+def sample_features(columns: Matrix, level: Level) -> Array:
+    def compare_rows(sample: Struct, is_second_pass: int) -> None:
+        arguments = sample, columns.struct, level.struct.rows, is_second_pass
+        launch(_STAGE, "compare_rows", level.n_rows, *arguments, variant=columns.variant)
+
+    return sampling.draw_candidates(columns.of_feature, level, compare_rows)
+
+
+def random_split(
+    columns: Matrix, level: Level, candidates: Array | None, score_sides: Callable | None
+) -> tuple[SplitRecords, Array]:
+    run, splits = (
+        partial(launch, _STAGE, variant=columns.variant),
+        cp.empty((len(level.nodes), SplitRecords.WIDTH), np.int64),
+    )
+    for trials in _turns(columns, level, candidates, all_at_once=score_sides is not None):
+        n_nodes, both = trials.stop_node - trials.first_node, (level.struct, trials)
+        threads = ceil_div(trials.stop_id - trials.first_id, trials.tile) * trials.count
+        run("find_ranges", threads, *both)
+        run("draw_thresholds", n_nodes * trials.count, *both)
+        run("sum_left", threads, *both)
+        run("score_trials", n_nodes * trials.count, *both, int(score_sides is None))
+        if score_sides:
+            goes_left = cp.empty((trials.count, level.n_rows), bool)
+            run("list_sides", threads, *both, goes_left)
+            scores = trials.words[:, :, _TRIAL_FIELDS.index("score")].view(np.float64).T
+            given = score_sides(level, goes_left, _directions(columns, level, candidates))
+            cp.copyto(scores, given, where=scores >= 0)
+        run("pick_trials", n_nodes, *both, splits)
+    goes_right = cp.empty(level.n_rows, bool)
+    run("take_sides", level.n_rows, level.struct, columns.struct, splits, goes_right)
+    return SplitRecords(splits), goes_right
+
+
+def _turns(columns: Matrix, level: Level, candidates: Array | None, all_at_once: bool) -> Iterator[Struct]:
+    """The trials of as many nodes at a time as there is room for. Each turn overwrites the one before."""
+    count, n_nodes = len(columns.map) if candidates is None else candidates.shape[1], len(level.nodes)
+    width = len(_TRIAL_FIELDS) + 1 + level.nodes.params.n_channels
+    room = max(_LEAST_TRIAL_BYTES, _TRIAL_ROW_BYTES * level.n_rows)
+    step = n_nodes if all_at_once else max(1, min(n_nodes, room // (8 * count * width)))
+    words = cp.empty((step, count, width), np.int64)
+    edges = (
+        [0, level.n_rows]
+        if step == n_nodes
+        else [*level.struct.start[:n_nodes:step].get().tolist(), level.n_rows]
+    )
+    for nodes, first_id, stop_id in zip(spans(n_nodes, step), edges, edges[1:], strict=False):
+        words.data.memset_async(0, words.nbytes, cp.cuda.get_current_stream())
+        yield Struct(
+            "Trials",
+            matrix=columns.struct,
+            info=columns.info,
+            sampled=candidates,
+            count=count,
+            first_node=nodes.start,
+            stop_node=nodes.stop,
+            first_id=first_id,
+            stop_id=stop_id,
+            tile=min(max((stop_id - first_id) * count // _BUSY_THREADS, _LEAST_TILE), _MOST_TILE),
+            words=words,
+            trial_words=width,
+        )
+
+
+def _directions(columns: Matrix, level: Level, candidates: Array | None) -> Array | None:
+    if level.nodes.params.monotonic_cst is None:
+        return None
+    direction = cp.asarray(columns.map.direction)
+    return (
+        direction[:, None].repeat(len(level.nodes), axis=1) if candidates is None else direction[candidates.T]
+    )
+
+
+def _row_bytes(table: Table, params: GrowthParams) -> int:
+    """What each open row takes: as in a fit that has no sorted columns, and its share of the scratch."""
+    plain = Footprint(replace(params, max_features=None), table.n_rows, 0, 0, 0, False, 0).row_bytes()
+    sorts = params.max_bins is not None or bool(table.of_kind("nominal").any())
+    return plain + (params.max_features or 0) + _TRIAL_ROW_BYTES + sorts * _SORT_ROW_BYTES
