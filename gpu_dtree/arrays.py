@@ -38,6 +38,19 @@ def to_host(array: Array) -> np.ndarray:
         return array.get()
 
 
+def gpu_of(array: object) -> int | None:
+    """The index of the GPU that holds `array`, or None."""
+    return array.device.id if on_device(array) else None  # type: ignore[attr-defined]
+
+
+def move_to(gpu: int | None, array: Array) -> Array:
+    """`array` in a place that `gpu_of` named."""
+    if gpu is None:
+        return to_host(array)
+    with sys.modules["cupy"].cuda.Device(gpu):
+        return sys.modules["cupy"].asarray(array)
+
+
 def beside(first: Array, second: Array) -> tuple[Array, Array]:
     """Both arrays in one place: on a GPU if either is."""
     home = first if on_device(first) else second

@@ -4,7 +4,7 @@ Callers first pass foreign tensors through `foreign.adopt`. A matrix of plain nu
 scanned only if it holds 64-bit integers. Anything else is taken apart into vectors, encoded, and stacked.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -53,12 +53,19 @@ def read_table(X: Any, categorical_features: Any = "from_dtype", first_column: i
 
 
 def read_table_as(
-    X: Any, schema: Schema, *, by_name: bool = True, model: str = "the model", unseen_as_missing: bool = False
+    X: Any,
+    schema: Schema,
+    *,
+    by_name: bool = True,
+    model: str = "the model",
+    unseen_as_missing: bool = False,
+    wanted: Container[int] | None = None,
 ) -> Table:
     """X at predict, encoded as `schema` says.
 
     A frame must have the schema's names; without `by_name` it may have others, but not the same ones in
     another order. `model` is for error messages. `unseen_as_missing` is for a table that will be fitted on.
+    With `wanted`, at least one column, a frame's others are not read and may come to hold anything.
     """
     with device_of(X):
         source = _Source(X)
@@ -71,6 +78,8 @@ def read_table_as(
             )
         vectors = {}
         for index in source.columns_to_encode(np.array(list(map(_needs_encoding, schema)))):
+            if source.numbers is None and wanted is not None and index not in wanted:
+                continue
             name, keep_text = schema[index].name, schema[index].kind not in ("numeric", "boolean")
             vectors[index] = source.vector(index, name, keep_text, at_fit=False)
         return source.table(vectors, schema, unseen_as_missing)
@@ -109,6 +118,9 @@ class _Source:
         encoded = {i: encode(vector, schema[i], unseen_as_missing, wide) for i, vector in vectors.items()}
         if not encoded:
             return Table(self.numbers, schema)
+        if self.numbers is None:
+            filler = next(iter(encoded.values()))
+            return Table(stack([encoded.get(i, filler) for i in range(len(schema))]), schema)
         if sparse.issparse(self.numbers):
             return Table(_replace_sparse_columns(self.numbers, encoded), schema)
         return Table(

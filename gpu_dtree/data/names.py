@@ -23,29 +23,33 @@ def target_names(y: Any, n_outputs: int) -> tuple[str | None, ...]:
 
 
 def declared_nominal(categorical_features: Any, names: Sequence[str]) -> np.ndarray:
-    """A mask of the columns that `categorical_features` lists by name, by index or in a mask."""
-    mask = np.zeros(len(names), bool)
+    """A mask of the columns that `categorical_features` lists."""
     if categorical_features is None or is_from_dtype(categorical_features):
-        return mask
-    listed = to_host(categorical_features) if on_device(categorical_features) else categorical_features
+        return np.zeros(len(names), bool)
+    return listed_columns(categorical_features, names, "categorical_features", "'from_dtype', None,")
+
+
+def listed_columns(given: Any, names: Sequence[str], argument: str, or_else: str = "None") -> np.ndarray:
+    """A mask of the columns that `argument` lists by name, by index or in a mask."""
+    mask, listed = np.zeros(len(names), bool), to_host(given) if on_device(given) else given
     entries = np.asarray(listed, object)
     types = {np.dtype(type(entry)).kind for entry in entries.flat}
     if entries.ndim != 1 or not (types <= {"b"} or types <= {"U"} or types <= {"i", "u"}):
         raise ValueError(
-            "categorical_features must be 'from_dtype', None, or a list that holds only column names, only "
-            f"indices or only booleans, but is {categorical_features!r}."
+            f"{argument} must be {or_else} or a list that holds only column names, only "
+            f"indices or only booleans, but is {given!r}."
         )
     if types == {"b"}:
         if len(entries) != len(names):
             raise ValueError(
-                f"categorical_features is a mask of {len(entries)} entries, but X has {len(names)} columns. "
+                f"{argument} is a mask of {len(entries)} entries, but X has {len(names)} columns. "
                 "Give one entry for each column."
             )
         return entries.astype(bool)
     known = set(names) if types == {"U"} else range(-len(names), len(names))
     if unknown := [entry for entry in entries if entry not in known]:
         raise ValueError(
-            f"categorical_features lists {unknown}, which X does not have. Use indices below {len(names)}, "
+            f"{argument} lists {unknown}, which X does not have. Use indices below {len(names)}, "
             f"or names such as {list(names[:5])}."
         )
     if types == {"U"}:

@@ -7,7 +7,6 @@ from decimal import MAX_PREC, ROUND_HALF_DOWN, ROUND_HALF_UP, Context, Decimal
 from zoneinfo import ZoneInfo
 
 from gpu_dtree.data.schema import Column
-from gpu_dtree.model.tree import Tree
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EXACT = Context(prec=MAX_PREC)
@@ -81,32 +80,23 @@ def category_test(labels: Sequence[str], total: int) -> str:
     return f"= {labels[0]}" if total == 1 else f"in {{{listed(labels, total)}}}"
 
 
-def branch_labels(
-    tree: Tree, node: int, column: Column, max_levels: int | None, digits: int | None = None
-) -> tuple[str, str]:
-    """What sends a row left, and right, at one binary split. One of them names missing values."""
-    threshold = float(tree.threshold[node])
-    if math.isnan(threshold):
-        tests = [
-            category_test([category_label(column.levels[code]) for code in codes[:max_levels]], len(codes))
-            if len(codes)
-            else ""
-            for codes in tree.levels_at(node)
-        ]
-    elif math.isinf(threshold):
-        tests = ["is not missing", ""] if threshold > 0 else ["", "is not missing"]
-    elif column.kind == "boolean" and 0 <= threshold < 1:
-        tests = ["is False", "is True"]
+def left_label(
+    column: Column,
+    threshold: float,
+    categories: Sequence[object] | None,
+    or_missing: bool = False,
+    max_levels: int | None = None,
+) -> str:
+    """What sends a row left at a lone split. `categories` are those on the left, if it is nominal."""
+    if threshold == -math.inf or (categories is not None and not categories):
+        return "is missing"
+    if categories:
+        test = category_test([category_label(each) for each in categories[:max_levels]], len(categories))
+    elif threshold == math.inf:
+        test = "is not missing"
     else:
-        if digits is not None and column.kind == "numeric":
-            threshold = rounded_threshold(threshold, digits)
-        label = threshold_label(column, threshold)
-        tests = [f"<= {label}", f"> {label}"]
-
-    side = 0 if tree.missing_go_to_left[node] else 1
-    missing = "missing or unseen" if math.isnan(threshold) else "missing"
-    tests[side] = f"{tests[side]} or {missing}" if tests[side] else f"is {missing}"
-    return tests[0], tests[1]
+        test = "is False" if column.kind == "boolean" else f"<= {threshold_label(column, threshold)}"
+    return f"{test} or missing" if or_missing else test
 
 
 def _date_label(microseconds: Decimal, time_zone: str | None) -> str:

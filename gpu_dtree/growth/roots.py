@@ -64,18 +64,20 @@ def bagged_roots(
 
 
 def given_roots(
-    params: GrowthParams, samples: Samples, node_of_row: Array, n_nodes: int
+    params: GrowthParams, samples: Samples, node_of_row: Array | None, n_nodes: int
 ) -> tuple[Roots, np.ndarray]:
     """A root for each of a caller's nodes that has rows, and those nodes. Rows of node -1 are left out."""
-    xp, (rows, weights) = namespace_of(node_of_row), whole_roots(params, samples)[:2]
-    node = node_of_row.take(rows).astype(np.min_scalar_type(-n_nodes - 1))  # narrow keys sort faster
+    if node_of_row is None:
+        return whole_roots(params, samples), np.zeros(1, np.int64)
+    xp, weights = namespace_of(node_of_row), samples.weights
+    node = node_of_row if weights is None else xp.where(weights > 0, node_of_row, -1)
+    node = node.astype(np.min_scalar_type(-n_nodes - 1))  # narrow keys sort faster
     order = xp.argsort(node, kind="stable")
-    edges = to_host(xp.searchsorted(node.take(order), xp.arange(n_nodes + 1, dtype=node.dtype)))
-    order, filled = order[int(edges[0]) :], np.flatnonzero(np.diff(edges))
+    edges = to_host(xp.searchsorted(node.take(order), xp.asarray(np.arange(n_nodes + 1, dtype=node.dtype))))
+    rows, filled = order[int(edges[0]) :], np.flatnonzero(np.diff(edges))
     starts, keys = np.append(edges[filled], edges[-1]) - edges[0], np.zeros(len(filled), np.uint64)
-    return Roots(
-        rows.take(order), None if weights is None else weights.take(order), starts, keys, True
-    ), filled
+    weights = None if weights is None or params.weighting is Weighting.UNWEIGHTED else weights.take(rows)
+    return Roots(rows.astype(np.int32), weights, starts, keys, disjoint=True), filled
 
 
 def _with_weighting(params: GrowthParams, weights: Array | None) -> GrowthParams:

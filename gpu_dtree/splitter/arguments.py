@@ -1,20 +1,20 @@
-"""Checks on the arguments that the estimators do not have, and the way back to the caller's device."""
+"""Reading the arguments that the estimators do not have."""
 
-import math
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from gpu_dtree.arrays import Array, device_of, namespace_of, on_device, to_host
+from gpu_dtree.arrays import Array, device_of, namespace_of
 from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS, SYNONYMS, spellings
 from gpu_dtree.data import frames
 from gpu_dtree.data.encoding import describe, encode, stack
-from gpu_dtree.data.features import read_table
+from gpu_dtree.data.features import read_table, read_table_as
 from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.matrices import as_array
+from gpu_dtree.data.schema import Schema
 from gpu_dtree.data.table import Table, Targets
 from gpu_dtree.data.targets import Classes, read_targets
 from gpu_dtree.growth.roots import check_limits
@@ -26,20 +26,6 @@ SPARE_NODES = 1 << 20
 _CRITERIA = spellings(FOR_CLASSES) + spellings(FOR_NUMBERS)
 
 
-class Home:
-    """Where results go: to the GPU that held the input, if one did."""
-
-    def __init__(self, given: Any) -> None:
-        with device_of(given):
-            self._sample = namespace_of(given).empty(1)
-
-    def receive(self, array: Array) -> Array:
-        if not on_device(self._sample):
-            return to_host(array)
-        with device_of(self._sample):
-            return namespace_of(self._sample).asarray(array)
-
-
 def read_params(criterion: Any, min_samples_leaf: Any = 1, n_rows: int = 1) -> GrowthParams:
     if not isinstance(criterion, str) or criterion not in _CRITERIA:
         raise ValueError(f"criterion must be one of {', '.join(map(repr, _CRITERIA))}, not {criterion!r}.")
@@ -47,12 +33,6 @@ def read_params(criterion: Any, min_samples_leaf: Any = 1, n_rows: int = 1) -> G
         raise ValueError(f"min_samples_leaf must be a whole number of at least 1, not {min_samples_leaf!r}.")
     name = SYNONYMS.get(criterion, criterion)
     return GrowthParams(name, min_samples_leaf=min(int(min_samples_leaf), n_rows))
-
-
-def bits_per_unit(base: Any) -> float:
-    if not isinstance(base, Real) or not 1 < float(base) < math.inf:
-        raise ValueError(f"base must be a number above 1, such as 2, math.e or 10, not {base!r}.")
-    return math.log2(base)
 
 
 def read_columns(X: Any, categorical_features: Any = "from_dtype") -> Table:
@@ -64,12 +44,16 @@ def read_columns(X: Any, categorical_features: Any = "from_dtype") -> Table:
             raise ValueError("x has no rows. Pass at least one.")
         column = describe(vector, "x" if name is None or name == "" else str(name))
         return Table(stack([encode(vector, column)]), (column,))
-    if not (sparse.issparse(X) or frames.is_lazy(X) or frames.column_labels(X) is not None):
-        X = as_array(X, "X")
-        if X.ndim == 1:
-            table = read_table(X[:, None], categorical_features)
-            return replace(table, schema=(replace(table.schema[0], name="x"),))
-    return read_table(X, categorical_features)
+    matrix, is_vector = _as_matrix(X)
+    table = read_table(matrix, categorical_features)
+    return replace(table, schema=(replace(table.schema[0], name="x"),)) if is_vector else table
+
+
+def read_columns_as(X: Any, schema: Schema, by_name: bool, wanted: set[int]) -> Table:
+    """Other rows of what `read_columns` read. Only the `wanted` columns are sure to be filled in."""
+    if frames.is_series(X) and len(schema) == 1:
+        return Table(stack([encode(frames.read_series(X, "x"), schema[0])]), schema)
+    return read_table_as(_as_matrix(X)[0], schema, by_name=by_name, model="the Splitter", wanted=wanted)
 
 
 def read_y(
@@ -105,3 +89,11 @@ def read_nodes(node_of_row: Any, n_rows: int) -> tuple[Array, int]:
                 "unique(..., return_inverse=True)."
             )
         return namespace_of(nodes).asarray(nodes, dtype=np.int32), greatest + 1
+
+
+def _as_matrix(X: Any) -> tuple[Any, bool]:
+    """X with two dimensions, and whether it had one."""
+    if sparse.issparse(X) or frames.is_lazy(X) or frames.column_labels(X) is not None:
+        return X, False
+    X = as_array(X, "X")
+    return (X[:, None], True) if X.ndim == 1 else (X, False)

@@ -1,16 +1,14 @@
 """The gain of every split of one column."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpu_dtree.arrays import Array
+from gpu_dtree.arrays import Array, gpu_of, move_to
 from gpu_dtree.backends import select_backend
-from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.data.foreign import adopt
-from gpu_dtree.splitter.arguments import Home, read_columns, read_params, read_y
-from gpu_dtree.splitter.sweep import Sweep, sides, sweep_column
+from gpu_dtree.splitter.arguments import read_columns, read_params, read_y
+from gpu_dtree.splitter.sweep import Sweep, sweep_column
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,38 +28,33 @@ def split_curve(
     targets, classes = read_y(y, table, params, sample_weight, one_output=True)
     backend = select_backend(device, table)
     with backend.session():
-        return SplitCurve(
-            backend,
-            sweep_column(backend, table, targets, params),
-            Home(x),
-            params.criterion,
-            classes[0] if classes else None,
-            table.n_rows,
-        )
+        sweep = sweep_column(backend, table, targets, params)
+        return SplitCurve(sweep, classes[0] if classes else None, table.n_rows, gpu_of(x))
 
 
 class SplitCurve:
     """Arrays with an entry for each candidate split, in the order of `threshold`.
 
-    For a categorical column, `threshold` lies between two indices of `levels`. Nominal levels stand
-    in the order that the search gave them, so that the best subset is a leading run.
+    For a categorical column, `threshold` lies between two indices of `levels`. Nominal categories stand
+    in the order that the search gave them, so that the best subset comes first.
     The values and impurities of the sides are worked out when they are first read.
     """
 
-    def __init__(
-        self,
-        backend: Backend,
-        sweep: Sweep,
-        home: Home,
-        criterion: str,
-        classes: np.ndarray | None,
-        n_given: int,
-    ) -> None:
-        self._backend, self._sweep, self._home = backend, sweep, home
-        self.criterion, self.classes, self.levels = criterion, classes, sweep.column.levels
-        self.n_left_out = n_given - len(sweep.values)
-        self.threshold, self.gain = home.receive(sweep.threshold), home.receive(sweep.gain)
-        self.n_left, self.n_right = home.receive(sweep.n_left), home.receive(len(sweep.values) - sweep.n_left)
+    def __init__(self, sweep: Sweep, classes: np.ndarray | None, n_rows: int, gpu: int | None) -> None:
+        self._sweep, self._gpu, self._known = sweep, gpu, dict[str, list[Array]]()
+        self.criterion, self.classes, self.levels = (
+            sweep.ordered.params.criterion,
+            classes,
+            sweep.column.levels,
+        )
+        self.n_left_out = n_rows - len(sweep.values)
+        arrays = (
+            sweep.threshold + float(sweep.column.offset),
+            sweep.gain,
+            sweep.n_left,
+            len(sweep.values) - sweep.n_left,
+        )
+        self.threshold, self.gain, self.n_left, self.n_right = (move_to(gpu, array) for array in arrays)
 
     def __len__(self) -> int:
         return len(self.threshold)
@@ -72,34 +65,30 @@ class SplitCurve:
     @property
     def value_left(self) -> Array:
         """The shares of `classes`, with a row for each split; for regression, the means."""
-        return self._values[0]
+        return self._sides("value")[0]
 
     @property
     def value_right(self) -> Array:
-        return self._values[1]
+        return self._sides("value")[1]
 
     @property
     def impurity_left(self) -> Array:
-        return self._impurities[0]
+        return self._sides("impurity")[0]
 
     @property
     def impurity_right(self) -> Array:
-        return self._impurities[1]
+        return self._sides("impurity")[1]
 
     def plot(self, figure: "Figure | None" = None) -> "Figure":
         """Draw the histogram, shares or means, impurities and gain, and return the figure."""
         from gpu_dtree.splitter.plot import plot_curve
 
-        with self._backend.session():
-            return plot_curve(self._sweep, self.criterion, self.classes, self.n_left_out, figure)
+        with self._sweep.ordered.backend.session():
+            return plot_curve(self._sweep, self.classes, self.n_left_out, figure)
 
-    @cached_property
-    def _values(self) -> list[Array]:
-        with self._backend.session():
-            return [self._home.receive(side.value) for side in sides(self._sweep.ordered, self._sweep.n_left)]
-
-    @cached_property
-    def _impurities(self) -> list[Array]:
-        with self._backend.session():
-            both = sides(self._sweep.ordered, self._sweep.n_left, with_values=False)
-            return [self._home.receive(side.impurity) for side in both]
+    def _sides(self, field: str) -> list[Array]:
+        if field not in self._known:
+            with self._sweep.ordered.backend.session():
+                sides = self._sweep.ordered.sides(self._sweep.n_left, field)
+                self._known[field] = [move_to(self._gpu, side) for side in sides]
+        return self._known[field]

@@ -1,122 +1,79 @@
-"""The best splits of nodes that a caller makes up, as often as asked, on one sort."""
+"""One level of growth, on nodes that a caller gives. The few numbers of each split are finished on the host.
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+The result is arrays under the names of a tree's, with an *entry* where a tree has a node.
+"""
 
 import numpy as np
-from scipy import sparse
 
 from gpu_dtree import criteria
-from gpu_dtree.arrays import Array, device_of, namespace_of, on_device
-from gpu_dtree.backends.protocol import Backend, Columns, Level, Records
-from gpu_dtree.data.table import Table, Targets
+from gpu_dtree.arrays import Array, to_host
+from gpu_dtree.backends.cpu.assemble import split_conditions
+from gpu_dtree.backends.protocol import Assembled, Backend, Categories, Columns, Level, Records, Samples
 from gpu_dtree.growth.assembly import add_categories
-from gpu_dtree.growth.roots import given_roots, prepare, whole_roots
-from gpu_dtree.params import GrowthParams
-from gpu_dtree.records import Nodes
+from gpu_dtree.growth.roots import given_roots
+from gpu_dtree.model.tree import CATEGORY_FIELDS
+from gpu_dtree.params import GrowthParams, Weighting
+from gpu_dtree.records import Nodes, SplitRecords
+
+_NO_SPLIT = {"feature": -1, "threshold": np.nan, "gain": 0.0, "n_left": 0, "n_right": 0}
+_NO_SPLIT |= {"missing_go_to_left": False, "saw_missing": False}
 
 
-class Conditions(NamedTuple):
-    """A split for each node, or for each node and feature, flattened."""
+def split_nodes(
+    backend: Backend,
+    columns: Columns,
+    params: GrowthParams,
+    samples: Samples,
+    node_of_row: Array | None,
+    shape: tuple[int, ...],
+    features: np.ndarray,
+) -> dict[str, np.ndarray]:
+    """The best splits on `features`, flattened. `shape` is (nodes,), or (nodes, the table's features)."""
+    arrays = {name: np.full(shape, value).ravel() for name, value in _NO_SPLIT.items()}
+    arrays |= {name: np.empty(0, dtype) for name, dtype in CATEGORY_FIELDS.items()}
+    roots, node_of_root = given_roots(params, samples, node_of_row, shape[0])
+    if not len(node_of_root):
+        return arrays
+    level = backend.open_nodes(backend.root_stats(params, samples.targets, roots), 0)
+    if not level.n_rows:
+        return arrays
 
-    feature: Array
-    threshold: Array
-    gain: Array
-    n_left: Array
-    n_right: Array
-    missing_go_to_left: Array
-    categories: list[tuple[Array, Array, Array]]
-    """Those of the nominal splits, in parts: the index of a split, a code, and whether it goes left."""
+    columns, nodes = backend.partition(columns, level), Nodes(params, to_host(level.nodes.words))
+    entries, feature_sets = node_of_root[nodes.root], features[None]
+    if len(shape) == 2:
+        entries, feature_sets = (entries * shape[1] + features[:, None]).ravel(), features[:, None]
+    splits, weights, categories = _search(backend, columns, level, feature_sets)
 
-    @classmethod
-    def nothing(cls, xp: Any, count: int) -> "Conditions":
-        zeros = (xp.zeros(count, dtype) for dtype in (np.float64, np.int64, np.int64, bool))
-        return cls(xp.full(count, -1, np.int64), xp.full(count, np.nan), *zeros, [])  # type: ignore[call-arg]
+    taken = np.flatnonzero(splits.feature >= 0)
+    found, parents = SplitRecords(splits.words[taken]), nodes[taken % len(nodes)]
+    sizes = np.stack([found.n_left, parents.n_rows - found.n_left])
+    of_split = split_conditions(columns, found, sizes if weights is None else weights[taken].T)
+    of_split["gain"] = criteria.get(params.criterion).gain(parents, found.score)
+    of_split["n_left"], of_split["n_right"] = sizes
+    for name in arrays.keys() & of_split.keys():
+        arrays[name][entries[taken]] = of_split[name]
+    records = Records(nodes, splits, np.arange(len(splits)), categories)
+    return arrays | add_categories(columns, records, Assembled(arrays, np.empty(0), entries))
 
 
-class GivenNodes:
-    """Call its methods, this one too, inside the backend's session."""
-
-    def __init__(self, backend: Backend, table: Table, targets: Targets, params: GrowthParams) -> None:
-        # Thresholds are looked up in the table long after the sort, so nothing here may be the caller's.
-        weights = None if targets.weights is None else _private(backend, targets.weights)
-        self._targets = Targets(_private(backend, targets.values), targets.n_classes, weights)
-        self._backend, self._params = backend, replace(params, shares_columns=True)
-        self._prepared = prepare(backend, self._targets, self._params)
-        self.table = replace(table, values=_private(backend, table.values))
-        self._columns = backend.presort(self.table, *self._prepared)
-
-    def best_splits(
-        self, node_of_row: Array | None, n_nodes: int, targets: Targets | None, per_feature: bool
-    ) -> Conditions:
-        """`targets` stand in for those of the sort, and take their weights."""
-        backend, xp, (params, samples), n_features = (
-            self._backend,
-            self._backend.xp,
-            self._prepared,
-            self.table.n_columns,
-        )
-        result = Conditions.nothing(xp, n_nodes * (n_features if per_feature else 1))
-        if targets is not None:
-            params, samples = prepare(backend, replace(targets, weights=self._targets.weights), self._params)
-        if node_of_row is None:
-            roots, filled = whole_roots(params, samples), np.zeros(1, np.int64)
-        else:
-            roots, filled = given_roots(params, samples, backend.asarray(node_of_row), n_nodes)
-        if not len(filled):
-            return result
-        level = backend.open_nodes(backend.root_stats(params, samples.targets, roots), 0)
-        if not level.n_rows:
-            return result
-        columns, node = backend.partition(self._columns, level), xp.asarray(filled).take(level.source)
-        if not per_feature:
-            self._search(columns, level, None, node, result)
-            return result
-        for feature, of_feature in enumerate(columns.map.of_feature):
-            self._search(
-                columns,
-                level,
-                xp.tile(xp.asarray(of_feature), (len(node), 1)),
-                node * n_features + feature,
-                result,
-            )
-        return result
-
-    def _search(
-        self, columns: Columns, level: Level, candidates: Array | None, places: Array, result: Conditions
-    ) -> None:
-        """Write each node's split at its place in `result`. It is the root of a tree of depth 1."""
-        backend, xp, nodes = self._backend, self._backend.xp, level.nodes
+def _search(
+    backend: Backend, columns: Columns, level: Level, feature_sets: np.ndarray
+) -> tuple[SplitRecords, np.ndarray | None, Categories | None]:
+    """Each node's best split on each set in turn, and its two children's weights if the rows have any."""
+    n_nodes, has_all = len(level.nodes), feature_sets.shape[1] == columns.table.n_columns
+    words, weights, listed = [], [], []
+    for index, of_set in enumerate(columns.map.candidates(feature_sets)):
+        candidates = None if has_all else backend.asarray(np.tile(of_set, (n_nodes, 1)))
         splits, goes_right, categories = backend.best_split(columns, level, candidates)
-        family = Nodes(
-            nodes.params,
-            xp.concatenate([nodes.words, backend.child_stats(level, splits, goes_right).nodes.words]),
-        )
-        numbers = xp.arange(len(nodes))
-        family.root[:] = xp.concatenate([numbers, numbers.repeat(2)])
-        records = Records(family, splits, numbers, categories)
-        stumps = backend.assemble(columns, records)
-        listed = add_categories(columns, records, stumps)
-
-        taken = xp.flatnonzero(splits.feature >= 0)
-        at, top = places.take(taken), stumps.places.take(taken)
-        for name in "feature", "threshold", "missing_go_to_left":
-            getattr(result, name)[at] = stumps.arrays[name].take(top)
-        result.gain[at] = criteria.get(nodes.params.criterion).gain(nodes[taken], splits.score.take(taken))
-        result.n_left[at], result.n_right[at] = (
-            splits.n_left.take(taken),
-            (nodes.n_rows - splits.n_left).take(taken),
-        )
-        if len(listed["category_node"]):
-            split = at.take(xp.searchsorted(top, listed["category_node"]))
-            result.categories.append((split, listed["category_code"], listed["category_goes_left"] != 0))
-
-
-def _private(backend: Backend, array: Array) -> Array:
-    """A copy of `array` that the backend can read."""
-    if sparse.issparse(array):
-        return array.copy()
-    if on_device(array) == (backend.xp is not np):
-        with device_of(array):
-            array = namespace_of(array).copy(array)
-    return backend.asarray(array)
+        words.append(splits.words)
+        if level.nodes.params.weighting is not Weighting.UNWEIGHTED:
+            weights.append(backend.child_stats(level, splits, goes_right).nodes.sample_weight)
+        if categories is not None:
+            listed.append(
+                np.stack([to_host(categories.child) + 2 * n_nodes * index, to_host(categories.row)])
+            )
+    return (
+        SplitRecords(np.concatenate(list(map(to_host, words)))),
+        np.concatenate(list(map(to_host, weights))).reshape(-1, 2) if weights else None,
+        Categories(*np.concatenate(listed, axis=1)) if listed else None,
+    )

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpu_dtree.arrays import namespace_of, spans, to_host
+from gpu_dtree.arrays import spans, to_host
 from gpu_dtree.data.schema import Column
 from gpu_dtree.explain.labels import (
     category_label,
-    category_test,
+    left_label,
     printable,
     rounded,
     threshold_label,
     zone_named,
 )
 from gpu_dtree.explain.pyplot import PLAIN_TEXT, pyplot
-from gpu_dtree.splitter.sweep import Side, Sweep, class_counts, sides
+from gpu_dtree.splitter.sweep import Sweep
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,7 +52,7 @@ class _Class(NamedTuple):
 
 
 def plot_curve(
-    sweep: Sweep, criterion: str, classes: np.ndarray | None, n_left_out: int, figure: "Figure | None"
+    sweep: Sweep, classes: np.ndarray | None, n_left_out: int, figure: "Figure | None"
 ) -> "Figure":
     """Draw on `figure`, or on a new one."""
     if figure is None:
@@ -62,18 +62,21 @@ def plot_curve(
     best = gain.argmax(axis=0, keepdims=True) if len(gain) else np.empty(0, np.int64)
     edges = _bar_edges(ordered, threshold[best], is_categorical=bool(sweep.column.levels))
     scale, drawn = _set_scale(gains, sweep.column, edges), _thin(threshold, gain, edges)
-    both = sides(sweep.ordered, sweep.n_left.take(namespace_of(sweep.n_left).asarray(drawn)))
+    n_left, params = to_host(sweep.n_left)[drawn], sweep.ordered.params
+    sides = [list(map(to_host, sweep.ordered.sides(n_left, field))) for field in ("value", "impurity")]
     borders = np.append(ordered.searchsorted(edges[:-1]), ordered.searchsorted(edges[-1], side="right"))
     shown = _draw_counts(counts, sweep, classes, borders, scale(edges))
     shown = shown[1:] if len(shown) == 2 else shown  # one share is the other's mirror image
     if len(gain) == len(drawn) == 1:
-        _mark_two_values(gains, sweep.column, ordered[[0, -1]], scale)
-        _draw_one_split(panels[1:], scale(ordered[[0, -1]]), both, gain, shown)
+        pair = ordered[[0, -1]]
+        if sweep.column.kind == "numeric" and not scale.label:
+            gains.set_xticks(pair, [threshold_label(sweep.column, value) for value in pair.tolist()])
+        _draw_one_split(panels[1:], scale(pair), sides, gain, shown)
     else:
-        _draw_curves(panels[1:], scale(threshold[drawn]), both, gain[drawn], shown)
+        _draw_curves(panels[1:], scale(threshold[drawn]), sides, gain[drawn], shown)
     label = f"share of {shown[0].label}" if len(shown) == 1 else "class shares" if shown else "mean of y"
-    values.set_ylabel(label if sweep.ordered.weight is None else f"weighted {label}", **PLAIN_TEXT)
-    impurities.set_ylabel(f"impurity ({_MEASURES.get(criterion, criterion)})")
+    values.set_ylabel(label if sweep.ordered.samples.weights is None else f"weighted {label}", **PLAIN_TEXT)
+    impurities.set_ylabel(f"impurity ({_MEASURES.get(params.criterion, params.criterion.replace('_', ' '))})")
     gains.set(ylabel="gain", ylim=(0, None), xlim=scale(edges[[0, -1]]))
     for panel in panels:
         panel.spines[["top", "right"]].set_visible(False)
@@ -169,8 +172,8 @@ def _draw_counts(
     if classes is None:
         axes.stairs(np.diff(borders), edges, fill=True, color=_GREY)
         return []
-    by_bar = class_counts(sweep.ordered._replace(weight=None), namespace_of(sweep.n_left).asarray(borders))
-    counts = np.concatenate([to_host(part) for _, part in by_bar])
+    labels = to_host(sweep.ordered.samples.targets.take(sweep.ordered.rows))
+    counts = np.array([np.bincount(labels[slice(*bar)], minlength=len(classes)) for bar in pairwise(borders)])
     common = np.sort(np.argsort(-counts.sum(axis=0), kind="stable")[:_CLASSES]).tolist()
     palette = [f"tab:{name}" for name in ("blue", "orange", "green", "purple", "brown", "cyan")]
     shown = [_Class(code, _label(classes[code]), palette[i]) for i, code in enumerate(common)]
@@ -187,15 +190,13 @@ def _draw_counts(
     return shown
 
 
-def _draw_curves(
-    panels: Any, places: np.ndarray, both: tuple[Side, Side], gain: np.ndarray, shown: list[_Class]
-) -> None:
+def _draw_curves(panels: Any, places: np.ndarray, sides: Any, gain: np.ndarray, shown: list[_Class]) -> None:
     values, impurities, gains = panels
     style: dict[str, Any] = {"linewidth": 1.3, "marker": "." if len(places) <= _MARKED_SPLITS else None}
-    for side, (_, dashes) in zip(both, _SIDES, strict=True):
-        for heights, colour in _series(to_host(side.value), shown):
+    for value, impurity, (_, dashes) in zip(*sides, _SIDES, strict=True):
+        for heights, colour in _series(value, shown):
             values.plot(places, heights, color=colour, linestyle=dashes, **style)
-        impurities.plot(places, to_host(side.impurity), color=_INK, linestyle=dashes, **style)
+        impurities.plot(places, impurity, color=_INK, linestyle=dashes, **style)
     gains.plot(places, gain, color=_INK, **style)
     for axes, colour in (values, shown[0].colour if len(shown) == 1 else _INK), (impurities, _INK):
         keys = [pyplot().Line2D([], [], color=colour, linestyle=dashes) for _, dashes in _SIDES]
@@ -203,27 +204,23 @@ def _draw_curves(
 
 
 def _draw_one_split(
-    panels: Any, places: np.ndarray, both: tuple[Side, Side], gain: np.ndarray, shown: list[_Class]
+    panels: Any, places: np.ndarray, sides: Any, gain: np.ndarray, shown: list[_Class]
 ) -> None:
     """A column of two values has no curve, so each side gets a bar at its value."""
     values, impurities, gains = panels
     width, bottom = 0.6 * (places[1] - places[0]), np.zeros(2)
-    for heights, colour in _series(np.concatenate([to_host(side.value) for side in both]), shown):
+    for heights, colour in _series(np.concatenate(sides[0]), shown):
         bars = values.bar(places, heights, width, bottom, color=colour if shown else _GREY, alpha=0.8)
         bottom = bottom + heights
     if len(shown) < 2:
         values.bar_label(bars, fmt="{:.1%}" if shown else "{:.6g}", size=9)
-    heights = np.concatenate([to_host(side.impurity) for side in both])
-    impurities.bar_label(impurities.bar(places, heights, width, color=_GREY), fmt="{:.4g}", size=9)
+    impurities.bar_label(
+        impurities.bar(places, np.concatenate(sides[1]), width, color=_GREY), fmt="{:.4g}", size=9
+    )
     bar = gains.bar(places.mean(), gain, width, color=_GREY)
     gains.bar_label(bar, fmt="{:.4g}", size=9, padding=6, backgroundcolor="white")
     for axes in panels:
         axes.margins(y=0.22)
-
-
-def _mark_two_values(axes: "Axes", column: Column, values: np.ndarray, scale: _Scale) -> None:
-    if column.kind == "numeric" and not scale.label:
-        axes.set_xticks(values, [threshold_label(column, value) for value in values.tolist()])
 
 
 def _series(value: np.ndarray, shown: list[_Class]) -> list[tuple[np.ndarray, Any]]:
@@ -241,16 +238,12 @@ def _legend(axes: "Axes", keys: Any, labels: list[str]) -> None:
 
 def _condition(column: Column, ordered: np.ndarray, threshold: float) -> str:
     """The split in words, with no more digits than it takes to divide these rows in the same way."""
-    if column.kind == "nominal":
-        left = column.levels[: int(threshold) + 1]
-        return category_test([_label(category) for category in left[:3]], len(left))
-    if column.kind == "boolean":
-        return "is False"
+    left = column.levels[: int(threshold) + 1] if column.kind == "nominal" else None
     if column.kind == "numeric":
         n_left = ordered.searchsorted(threshold, side="right")
         shorter = (rounded(threshold, digits) for digits in range(4, 18))
         threshold = next(each for each in shorter if ordered[n_left - 1] <= each < ordered[n_left])
-    return f"<= {_short(threshold_label(column, threshold), 2 * _LETTERS)}"
+    return _short(left_label(column, threshold, left, max_levels=3), _TITLE_LETTERS)
 
 
 def _label(category: object) -> str:

@@ -1,4 +1,4 @@
-"""Impurities and best cuts, straight from their definitions."""
+"""Impurities and best splits, straight from their definitions."""
 
 from itertools import combinations
 
@@ -38,7 +38,7 @@ def candidates(x, nominal):
 
 
 def best_gain(x, y, w, criterion, min_leaf=1, nominal=False):
-    """None if the rows are pure or no cut is allowed."""
+    """None if the rows are pure or no split is allowed."""
     gains = [
         gain_of(left, y, w, criterion)
         for left in candidates(x, nominal)

@@ -1,11 +1,10 @@
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 
 from gpu_dtree import Splitter, split_curve
-from gpu_dtree.splitter import sweep
+from gpu_dtree.splitter import segments
 from tests.splitter.reference import CRITERIA, gain_of, impurity_of, make_targets
 
 FIELDS = [
@@ -22,8 +21,8 @@ FIELDS = [
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("criterion", CRITERIA)
-def test_every_cut_against_its_definition(device, criterion, weighted, monkeypatch):
-    monkeypatch.setattr(sweep, "values_per_pass", lambda xp: 20)
+def test_every_split_against_its_definition(device, criterion, weighted, monkeypatch):
+    monkeypatch.setattr(segments, "values_per_pass", lambda xp: 20)
     rng = np.random.default_rng(4)
     x, y = rng.integers(30, size=120) / 4, make_targets(rng, 120, criterion, 2 + weighted)
     x[:12], w = np.nan, rng.lognormal(size=120) * (rng.random(120) > 0.1) if weighted else np.ones(120)
@@ -36,13 +35,15 @@ def test_every_cut_against_its_definition(device, criterion, weighted, monkeypat
         thresholds = [t for t in thresholds if y[x <= t].any() and y[x > t].any()]
     assert list(curve.threshold) == list(thresholds) and curve.n_left_out == (~kept).sum()
     values = y if curve.classes is None else y[:, None] == curve.classes
-    for cut, threshold in enumerate(thresholds):
-        assert curve.gain[cut] == pytest.approx(gain_of(x <= threshold, y, w, criterion), abs=1e-12)
+    for split, threshold in enumerate(thresholds):
+        assert curve.gain[split] == pytest.approx(gain_of(x <= threshold, y, w, criterion), abs=1e-12)
         for name, rows in ("left", x <= threshold), ("right", x > threshold):
-            assert getattr(curve, f"n_{name}")[cut] == rows.sum()
-            assert getattr(curve, f"value_{name}")[cut] == pytest.approx(np.average(values[rows], 0, w[rows]))
+            assert getattr(curve, f"n_{name}")[split] == rows.sum()
+            assert getattr(curve, f"value_{name}")[split] == pytest.approx(
+                np.average(values[rows], 0, w[rows])
+            )
             expected = impurity_of(y[rows], w[rows], criterion)
-            assert getattr(curve, f"impurity_{name}")[cut] == pytest.approx(expected, abs=1e-12)
+            assert getattr(curve, f"impurity_{name}")[split] == pytest.approx(expected, abs=1e-12)
     best = Splitter(x, y, criterion, w, device="cpu").best_splits()
     assert (curve.threshold[curve.gain.argmax()], curve.gain.max()) == (best.threshold[0], best.gain[0])
 
@@ -51,16 +52,24 @@ def test_the_first_threshold_after_8_5_and_8_7():
     assert split_curve([8.7, 9.4, 8.5], [1, 1, 0]).threshold[0] == pytest.approx(8.6, abs=1e-15)
 
 
-def test_q_ordinal_levels_offer_q_minus_1_cuts():
+def test_q_ordinal_categories_offer_q_minus_1_splits():
     order = ["tiny", "small", "large", "huge"]
     curve = split_curve(pd.Series(pd.Categorical(order[::-1] * 2, order, ordered=True)), [0, 1] * 4)
     assert list(curve.threshold) == [0.5, 1.5, 2.5] and curve.levels == tuple(order)
 
 
 @pytest.mark.parametrize(
-    "wrap", [list, np.array, pd.Series, pl.Series, pa.array, lambda x: pa.table({"x": x})]
+    "wrap",
+    [
+        list,
+        np.array,
+        pd.Series,
+        lambda x: pytest.importorskip("polars").Series(x),
+        pa.array,
+        lambda x: pa.table({"x": x}),
+    ],
 )
-def test_the_best_subset_of_nominal_levels_leads(device, wrap):
+def test_the_best_subset_of_nominal_categories_leads(device, wrap):
     x, y = wrap(["oak", "ash", "elm", "yew", None] * 2), [0, 1, 2, 1, 0, 0, 1, 0, 1, 0]
     curve = split_curve(x, y, device=device)
     left = set(curve.levels[: int(curve.threshold[curve.gain.argmax()]) + 1])
@@ -75,7 +84,7 @@ def test_a_side_keeps_its_digits_far_from_the_other(device):
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
-def test_a_pure_target_gains_nothing_and_a_constant_column_has_no_cut(device, criterion):
+def test_a_pure_target_gains_nothing_and_a_constant_column_has_no_split(device, criterion):
     pure = split_curve([3, 1, 2, 2], [5, 5, 5, 5], criterion, device=device)
     assert list(pure.threshold) == [1.5, 2.5] and not pure.gain.any()
     assert list(pure.impurity_left) == pytest.approx([0, 0], abs=1e-15)

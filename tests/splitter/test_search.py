@@ -71,7 +71,7 @@ def test_every_node_and_feature_against_brute_force(device, criterion, weights):
 
 
 @pytest.mark.parametrize(("criterion", "n_outputs"), [*((name, 1) for name in CRITERIA), ("gini", 2)])
-def test_a_node_gets_the_root_cut_of_a_tree_on_its_rows(device, criterion, n_outputs):
+def test_a_node_gets_the_root_split_of_a_tree_on_its_rows(device, criterion, n_outputs):
     rng = np.random.default_rng(1)
     X, node_of_row = mixed_table(rng, 200)[:, :3], rng.integers(3, size=200)
     y = np.column_stack([make_targets(rng, 200, criterion) for _ in range(n_outputs)])
@@ -100,11 +100,11 @@ def test_new_targets_hold_for_one_call(device, criterion):
 
 @pytest.mark.parametrize("wrap", [np.asarray, lambda X: pd.DataFrame(X, copy=False), sparse.csr_array])
 def test_later_changes_to_the_input_do_not_reach_it(device, wrap):
-    cells, y, w = np.arange(1.0, 7.0)[:, None], np.array([0.0, 0, 0, 0, 1, 1]), np.arange(1.0, 7.0)
-    X = wrap(cells)
+    values, y, w = np.arange(1.0, 7.0)[:, None], np.array([0.0, 0, 0, 0, 1, 1]), np.arange(1.0, 7.0)
+    X = wrap(values)
     splitter = Splitter(X, y, "squared_error", w, device=device)
     before = splitter.best_splits()
-    (X.data if sparse.issparse(X) else cells)[:] = y[:] = w[:] = 99
+    (X.data if sparse.issparse(X) else values)[:] = y[:] = w[:] = 99
     assert before.threshold == [4.5]
     assert_same(splitter.best_splits(), before)
     assert_same(splitter.best_splits(y=[0, 0, 0, 0, 1, 1]), before)
@@ -146,7 +146,7 @@ def test_the_frame_speaks_of_columns_as_they_came(device):
     assert list(by_node["node"]) == [0, 1] and list(by_node["column"].fillna("")) == ["", "wood"]
 
 
-def test_q_nominal_levels_offer_every_division():
+def test_q_nominal_categories_offer_every_division():
     levels = list("abcde")
     splitter, found = Splitter(pd.Series(levels), [0, 0, 0, 0, 1], device="cpu"), set()
     for side in subsets(levels):

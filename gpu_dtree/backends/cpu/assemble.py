@@ -20,7 +20,7 @@ def assemble(columns: Columns, records: Records) -> Assembled:
     places[order] = np.arange(len(order))
 
     arrays = _describe(nodes[order])
-    of_split = _conditions(
+    of_split = split_conditions(
         columns, SplitRecords(records.splits.words[taken]), nodes.sample_weight[np.stack([left, left + 1])]
     )
     of_split["children_left"] = places[left] - places[nodes.root[left]]
@@ -54,7 +54,9 @@ def _describe(nodes: Nodes) -> dict[str, np.ndarray]:
     }
 
 
-def _conditions(columns: Columns, splits: SplitRecords, child_weights: np.ndarray) -> dict[str, np.ndarray]:
+def split_conditions(
+    columns: Columns, splits: SplitRecords, child_weights: np.ndarray
+) -> dict[str, np.ndarray]:
     """What each split asks of a row."""
     feature, by_value = splits.feature, splits.order != BY_CATEGORY
     below, above = columns.values(splits.row_below, feature), columns.values(splits.row_above, feature)
