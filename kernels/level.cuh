@@ -18,7 +18,7 @@ struct Level {
   int* start;  // each node's first position, and then the number of rows
   // By id, in the fixed point of the row's node:
   Weight* fixed_weight;
-  i64* fixed_target;  // (outputs, ids)
+  i64* fixed_target;  // (ids, outputs), so that a row's outputs share a sector
   i64 id_bits, class_bits;  // of a sorted index; no class bits if the class does not fit
 
   __device__ u32 id(u32 index) const { return index & ((1u << id_bits) - 1); }
@@ -43,7 +43,7 @@ struct Level {
 
   // What a row adds to a channel, for two classes or regression.
   __device__ Sum addend_of(u32 index, int channel) const {
-    if (TARGET == REGRESSION) return (Sum)__ldg(fixed_target + channel * rows.count + id(index));
+    if (TARGET == REGRESSION) return (Sum)__ldg(fixed_target + (i64)id(index) * nodes.outputs() + channel);
     return class_of(index, 0) * weight_of(index);
   }
 };

@@ -74,7 +74,7 @@ __device__ inline void move_row(const NewNodes& fresh, i64 id, int node, const L
   for (int output = 0; output < fresh.nodes.outputs(); output++) {
     next.rows.target[output * next.rows.count + next_id] = fresh.target(id, output);
 #if TARGET == REGRESSION
-    next.fixed_target[output * next.rows.count + next_id] = FixedRow(fresh, id, node).target(output);
+    next.fixed_target[(i64)next_id * fresh.nodes.outputs() + output] = FixedRow(fresh, id, node).target(output);
 #endif
   }
   if (routes.table) routes.table[node * routes.table_pitch + row] = next.sorted_index(next_id, fresh.target(id, 0), weight);

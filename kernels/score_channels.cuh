@@ -59,7 +59,6 @@ KERNEL sum_tiles(Level level, Search search) {
 struct Lane {
   int first;
   Segments<N> node;
-  int left_rows[N];
   u32 heads;       // a bit for each item that starts a node
   u32 roomy;       // a bit for each item with enough rows on both sides
   int reach;       // how many earlier lanes end in the node that this lane ends in
@@ -69,14 +68,20 @@ struct Lane {
 #pragma unroll
     for (int item = 0; item < N; item++) {
       const int of = node.of[item] = level.rows.node[min(first + item, tile.stop - 1)];
-      left_rows[item] = first + item - level.start[of];
-      heads |= (u32)(left_rows[item] == 0) << item;
-      roomy |= (u32)leaves_enough_rows(level.nodes, left_rows[item], level.start[of + 1] - first - item) << item;
+      heads |= (u32)(left_rows(level, item) == 0) << item;
+      roomy |= (u32)leaves_enough_rows(level.nodes, left_rows(level, item), level.start[of + 1] - first - item) << item;
     }
     node.compare();
     const u32 lanes_with_head = __ballot_sync(ALL_LANES, heads != 0), earlier = lanes_with_head & lanes_below();
     reach = heads ? 0 : lane_index() - max(highest_lane(earlier), 0);
     continues = !earlier;
+  }
+
+  __device__ int left_rows(const Level& level, int item) const { return first + item - level.start[node.of[item]]; }
+
+  __device__ void unit_weights(const Level& level, Weight (&left_weight)[N]) const {
+#pragma unroll
+    for (int item = 0; item < N; item++) left_weight[item] = left_rows(level, item);
   }
 
   // With sampled features, neighbouring nodes read different columns.
@@ -142,7 +147,7 @@ struct RunningBest {
     if (!__any_sync(ALL_LANES, wanted != 0)) return;
 #pragma unroll
     for (int item = 0; item < N; item++)
-      if (wanted >> item & 1 && !is_allowed(nodes, nodes[lane.node.of[item]], lane.left_rows[item], left_weight[item], left[item], direction_of(item)))
+      if (wanted >> item & 1 && !is_allowed(nodes, nodes[lane.node.of[item]], lane.left_rows(level, item), left_weight[item], left[item], direction_of(item)))
         wanted &= ~(1u << item);
 
     double terms[N] = {};
@@ -236,8 +241,6 @@ extern "C" __global__ void __launch_bounds__(BLOCK, TARGET == BINARY && BY_EXTRE
 
   const Lane lane(level, work);
   Weight left_weight[N];
-#pragma unroll
-  for (int item = 0; item < N; item++) left_weight[item] = lane.left_rows[item];
   auto sum_channel = [&](int candidate, const u32(&indices)[N], int channel, Sum(&left)[N]) {
     lane.prefix_sums(indices, [&](u32 index) { return level.addend_of(index, channel); }, search.sum(candidate, channel, work.number), left);
   };
@@ -262,6 +265,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, TARGET == BINARY && BY_EXTRE
       }
     });
     RunningBest best(level, search, lane);
+    lane.unit_weights(level, left_weight);
     greatest.update(best, left_weight);
     least.update(best, left_weight);
     best.store(work);
@@ -270,7 +274,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK, TARGET == BINARY && BY_EXTRE
     for_each_candidate(first_candidate, candidates, lane, [&](int candidate, const u32(&indices)[N]) {
       const u32 wanted = possible_splits(indices);
       if (!__any_sync(ALL_LANES, wanted != 0)) return;
-      if (WEIGHTING != UNWEIGHTED)
+      if (WEIGHTING == UNWEIGHTED) lane.unit_weights(level, left_weight);
+      else
         lane.prefix_sums(indices, [&](u32 index) { return level.weight_of(index); },
                          search.sum(candidate, level.nodes.channels(), work.number), left_weight);
       best.update(wanted, left_weight, [&](int channel, Sum(&left)[N]) { sum_channel(candidate, indices, channel, left); },
