@@ -33,27 +33,33 @@ def is_allowed(
     with np.errstate(divide="ignore", invalid="ignore"):  # nothing is right of a node's last row
         left = nodes.means(left_sum, left_weight, node)
         right = nodes.means(nodes.totals[:, 0][node] - left_sum, right_weight, node)
+    return allowed & keeps_direction(nodes, node, left, right, direction)
+
+
+def keeps_direction(nodes: Nodes, node: Any, left: Array, right: Array, direction: Array) -> Array:
+    """The monotonic part of `is_allowed`, from the children's values: their means or medians."""
+    xp = namespace_of(left)
     low, high = xp.where(direction > 0, left, right), xp.where(direction > 0, right, left)
-    return allowed & (
-        (direction == 0) | (nodes.lower[node] <= low) & (low <= high) & (high <= nodes.upper[node])
-    )
+    return (direction == 0) | (nodes.lower[node] <= low) & (low <= high) & (high <= nodes.upper[node])
 
 
 def set_limits(
     nodes: Nodes, roots: Nodes, parents: Nodes | None = None, splits: SplitRecords | None = None
 ) -> None:
-    """Fill in the limits of roots, or of the children of `parents`.
-
-    A split on a constrained feature bounds each child's values by the midpoint of the children's means.
-    """
+    """Fill in the limits of roots, or of the children of `parents`."""
     least = roots.weight[nodes.root] * (nodes.params.min_weight_fraction_leaf * (1 - ROUNDING))
     rescale = np.minimum(roots.weight_exponent[nodes.root] - nodes.weight_exponent, 512)
     nodes.min_weight[:] = np.ceil(np.minimum(times_power_of_two(least, rescale), 2.0**62))
     nodes.lower[:], nodes.upper[:] = -np.inf, np.inf
     if parents is None or splits is None or nodes.params.monotonic_cst is None:
         return
-    means = nodes.means(nodes.totals[:, 0], np.maximum(nodes.weight, 1))
-    middle = np.clip(means[0::2] * 0.5 + means[1::2] * 0.5, parents.lower, parents.upper)
+    set_bounds(nodes, nodes.means(nodes.totals[:, 0], np.maximum(nodes.weight, 1)), parents, splits)
+
+
+def set_bounds(nodes: Nodes, values: Array, parents: Nodes, splits: SplitRecords) -> None:
+    """A split on a constrained feature bounds each child by the midpoint of the children's `values`."""
+    xp = namespace_of(values)
+    middle = xp.clip(values[0::2] * 0.5 + values[1::2] * 0.5, parents.lower, parents.upper)
     for child, side in (nodes[0::2], -splits.direction), (nodes[1::2], splits.direction):
-        child.lower[:] = np.where(side > 0, middle, parents.lower)
-        child.upper[:] = np.where(side < 0, middle, parents.upper)
+        child.lower[:] = xp.where(side > 0, middle, parents.lower)
+        child.upper[:] = xp.where(side < 0, middle, parents.upper)

@@ -77,6 +77,14 @@ class Level(Protocol):
     def node(self) -> Array:
         """By id."""
 
+    @property
+    def targets(self) -> Array:
+        """(outputs, ids)."""
+
+    @property
+    def sample_weight(self) -> Array | None:
+        """By id."""
+
 
 class Columns(Protocol):
     """A table's sorted columns: of all its rows after `presort`, and of a level's after `partition`."""
@@ -191,6 +199,12 @@ class Backend(Protocol):
 
     def all_scores(self, columns: Any, level: Any) -> tuple[Array, Array]:
         """The rows in the order of a lone column, and the score of the split before each (-1 for none)."""
+
+    def sorted_candidates(self, columns: Any, level: Any, candidates: Array | None) -> Array:
+        """A new int32 matrix with a row for each candidate: each node's ids in value order, at its positions.
+
+        The sign bit is set where a new value starts within a node. Categories are in code order.
+        """
 
     def child_stats(self, level: Any, splits: SplitRecords, goes_right: Array) -> NewNodes:
         """Applies splits, whoever chose them. Of a record it reads `feature`, `n_left` and `direction`."""

@@ -1,4 +1,4 @@
-"""The split criteria. Each is a module of this package and a header of the same name in kernels/criteria.
+"""The split criteria. Each is a module of this package and, if sums score it, a header in kernels/criteria.
 
 The command line reads the names before any library is imported.
 """
@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 FOR_CLASSES = ("gini", "entropy")
-FOR_NUMBERS = ("squared_error", "poisson", "gamma")
+FOR_NUMBERS = ("squared_error", "absolute_error", "poisson", "gamma")
 """The first of each is the default."""
 
 SYNONYMS = {"log_loss": "entropy"}

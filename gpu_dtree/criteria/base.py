@@ -51,6 +51,8 @@ class ChannelSums(NamedTuple):
 class Criterion(ABC):
     has_logarithms = True
     """The CPU then screens splits with NumPy's own, quicker, logarithm."""
+    has_medians = False
+    """Whether nodes hold medians. No sums then give a score, and backends/median does the search."""
     forbids_splits = False
     """Whether a term can be `FORBIDDEN`. The best subset of categories is then no prefix in order of mean."""
 
@@ -98,7 +100,7 @@ class Criterion(ABC):
 
 
 class RegressionCriterion(Criterion):
-    """A loss that the mean minimises."""
+    """A loss that the mean minimises, or with `has_medians` the median."""
 
     degree = 1
     """The power of the target's unit in which the loss is measured."""
@@ -121,9 +123,11 @@ class RegressionCriterion(Criterion):
         means = [
             nodes.means(total, nodes.weight, channel=output) for output, total in enumerate(nodes.totals.T)
         ]
+        return namespace_of(nodes.words).stack(means, axis=1)[:, :, None], self.impurity(nodes)
+
+    def impurity(self, nodes: Nodes) -> Array:
         loss = (nodes.loss_high + nodes.loss_low * 2.0**-LOSS_LOW_BITS) * LOSS_SCALE / nodes.weight
-        impurity = times_power_of_two(loss, nodes.target_exponent * self.degree - nodes.target_bits)
-        return namespace_of(loss).stack(means, axis=1)[:, :, None], impurity
+        return times_power_of_two(loss, nodes.target_exponent * self.degree - nodes.target_bits)
 
 
 class ClassificationCriterion(Criterion):

@@ -10,6 +10,7 @@ from joblib import Parallel, delayed
 
 from gpu_dtree.arrays import on_device, spans
 from gpu_dtree.backends.bagging import Bagger
+from gpu_dtree.backends.median.backend import for_criterion
 from gpu_dtree.backends.profiling import timed
 from gpu_dtree.backends.protocol import Backend, Columns, Samples
 from gpu_dtree.backends.random_split import RandomSplits
@@ -51,6 +52,7 @@ def grow_trees(
         random_ties=any(seed is not None for seed in seeds),
         shares_columns=len(seeds) > 1,
     )
+    backend = for_criterion(backend, params)
     if params.splitter == "random":
         backend = RandomSplits(backend)
     with backend.session():

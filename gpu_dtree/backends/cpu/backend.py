@@ -9,7 +9,7 @@ import numpy as np
 
 from gpu_dtree.arrays import to_host
 from gpu_dtree.backends.cpu.assemble import assemble
-from gpu_dtree.backends.cpu.best_split import all_scores, best_split
+from gpu_dtree.backends.cpu.best_split import all_scores, best_split, sorted_candidates
 from gpu_dtree.backends.cpu.node_stats import child_stats, root_stats
 from gpu_dtree.backends.cpu.open_nodes import open_nodes
 from gpu_dtree.backends.cpu.partition import partition
@@ -32,6 +32,7 @@ class CpuBackend:
     sample_features = staticmethod(sample_features)
     best_split = staticmethod(best_split)
     all_scores = staticmethod(all_scores)
+    sorted_candidates = staticmethod(sorted_candidates)
     child_stats = staticmethod(child_stats)
     assemble = staticmethod(assemble)
 

@@ -65,6 +65,21 @@ def all_scores(columns: Columns, level: Level) -> tuple[np.ndarray, np.ndarray]:
     return level.row[block.order[0]], np.concatenate([[NO_SPLIT], scan.Scan(chunk, block).scores()[0, :-1]])
 
 
+def sorted_candidates(columns: Columns, level: Level, candidates: np.ndarray | None) -> np.ndarray:
+    query, count = (
+        _query(columns, level, candidates),
+        len(columns.map) if candidates is None else candidates.shape[1],
+    )
+    indices = np.empty((count, level.n_rows), np.int32)
+    for nodes, positions in _chunks(level.nodes.n_rows, np.full(len(level.nodes), count)):
+        chunk = Chunk(query.part(nodes, positions))
+        for some, ranks in chunk.gather(np.arange(count)):
+            block = chunk.sort(some, ranks)
+            starts_value = np.roll(block.ends_value, 1, axis=1) * np.int32(-1 << 31)
+            indices[some, positions] = block.order + positions.start | starts_value
+    return indices
+
+
 def _query(columns: Columns, level: Level, candidates: np.ndarray | None) -> Query:
     random_ties = level.nodes.params.random_ties and candidates is None
     return Query(columns, level.batch.term_table, random_ties, level.nodes, level.rows, candidates)

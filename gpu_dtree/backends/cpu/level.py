@@ -60,6 +60,14 @@ class Level(NamedTuple):
     def node(self) -> np.ndarray:
         return np.arange(len(self.nodes)).repeat(self.nodes.n_rows)
 
+    @property
+    def targets(self) -> np.ndarray:
+        return self.batch.targets.take(self.row, axis=0).T
+
+    @property
+    def sample_weight(self) -> np.ndarray | None:
+        return self.rows.sample_weight
+
 
 def segment_positions(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """`arange(start, start + size)` for each pair, end to end."""

@@ -9,7 +9,7 @@ import cupy as cp
 
 from gpu_dtree.arrays import Array
 from gpu_dtree.backends.cuda.assemble import assemble
-from gpu_dtree.backends.cuda.best_split import all_scores, best_split
+from gpu_dtree.backends.cuda.best_split import all_scores, best_split, sorted_candidates
 from gpu_dtree.backends.cuda.memory import free_bytes
 from gpu_dtree.backends.cuda.node_stats import child_stats, root_stats
 from gpu_dtree.backends.cuda.open_nodes import open_nodes
@@ -37,6 +37,7 @@ class CudaBackend:
     sample_features = staticmethod(sample_features)
     best_split = staticmethod(best_split)
     all_scores = staticmethod(all_scores)
+    sorted_candidates = staticmethod(sorted_candidates)
     child_stats = staticmethod(child_stats)
     assemble = staticmethod(assemble)
 

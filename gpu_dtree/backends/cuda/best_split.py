@@ -57,6 +57,15 @@ def all_scores(columns: Columns, level: Level) -> tuple[Array, Array]:
     )
 
 
+def sorted_candidates(columns: Columns, level: Level, candidates: Array | None) -> Array:
+    indices, kept_bits = columns.indices, np.uint32(constant("NEW_VALUE") | (1 << level.batch.id_bits) - 1)
+    if candidates is None:
+        return (indices[:, : level.n_rows] & kept_bits).view(np.int32)
+    sampled = indices[cp.ascontiguousarray(candidates.T).take(level.node, axis=1), cp.arange(level.n_rows)]
+    sampled &= kept_bits
+    return sampled.view(np.int32)
+
+
 def _score(columns: Columns, level: Level, sampled: Array | None, score_all: bool = False) -> Struct:
     """Run steps 1 to 3, and return the `Search`."""
     params, n_rows, n_nodes, variant = level.nodes.params, level.n_rows, len(level.nodes), level.batch.variant

@@ -64,6 +64,14 @@ class Level(NamedTuple):
     def node(self) -> Array:
         return self.struct.rows.node
 
+    @property
+    def targets(self) -> Array:
+        return self.struct.rows.target.reshape(-1, self.n_rows)
+
+    @property
+    def sample_weight(self) -> Array | None:
+        return self.struct.rows.sample_weight
+
 
 def index_bits(params: GrowthParams, n_rows: int) -> tuple[int, int]:
     """The bits of an id and of a class. The greatest id stays free, so that no route reads as dropped."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpu_dtree import criteria
 from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS
 from gpu_dtree.data.table import VALUE_DTYPES
 from gpu_dtree.kernel_source import OPTIONS, source
@@ -31,10 +32,11 @@ class Variant(NamedTuple):
 
     @classmethod
     def of_targets(cls, params: GrowthParams) -> "Variant":
-        """The defines of kernels/nodes.cuh."""
+        """The defines of kernels/nodes.cuh. Medians use only stages that any regression's kernels serve."""
         kinds = f"TARGET={params.target_kind.name}", f"WEIGHTING={params.weighting.name}"
         flags = f"ONE_OUTPUT={params.n_outputs == 1:d}", f"MONOTONIC={params.monotonic_cst is not None:d}"
-        return cls(kinds + flags, params.criterion)
+        has_header = not criteria.get(params.criterion).has_medians
+        return cls(kinds + flags, params.criterion if has_header else FOR_NUMBERS[0])
 
     def with_values(self, dtype: np.dtype) -> "Variant":
         return self._replace(defines=self.defines + self.of_values(dtype).defines)
@@ -48,7 +50,8 @@ def all_variants() -> Iterator[tuple[str, Variant]]:
     """Each stage with each of its variants."""
     yield from product(PLAIN_STAGES, [Variant()])
     yield from product(VALUE_STAGES, map(Variant.of_values, VALUE_DTYPES))
-    targets: list[tuple[str, tuple[int, ...], int]] = [(name, (), n) for name in FOR_NUMBERS for n in (1, 2)]
+    by_sums = [name for name in FOR_NUMBERS if not criteria.get(name).has_medians]
+    targets: list[tuple[str, tuple[int, ...], int]] = [(name, (), n) for name in by_sums for n in (1, 2)]
     targets += [(name, classes, len(classes)) for name in FOR_CLASSES for classes in ((2,), (3,), (2, 2))]
     dtypes = cycle(VALUE_DTYPES)  # random splits are compiled for both targets and values
     for (name, n_classes, n_outputs), weighting, directions in product(targets, Weighting, (None, (1,))):

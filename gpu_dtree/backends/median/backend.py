@@ -1,0 +1,80 @@
+"""A backend whose nodes hold medians."""
+
+from typing import Any, cast
+
+import numpy as np
+
+from gpu_dtree import criteria
+from gpu_dtree.arrays import CPU_VALUES_PER_PASS, GPU_VALUES_PER_PASS, Array, on_device
+from gpu_dtree.backends.constraints import set_bounds
+from gpu_dtree.backends.median.given import score_sides
+from gpu_dtree.backends.median.groups import Groups
+from gpu_dtree.backends.median.search import Search
+from gpu_dtree.backends.median.targets import centre_on_medians
+from gpu_dtree.backends.protocol import Assembled, Backend, Found, NewNodes, Records, Roots
+from gpu_dtree.backends.wrapper import BackendWrapper
+from gpu_dtree.params import GrowthParams
+from gpu_dtree.records import SplitRecords
+
+POSITION_BYTES = 400
+"""Scratch for each position of a pass."""
+_CPU_ROOM = CPU_VALUES_PER_PASS // 16
+"""The positions of a pass. The search has about sixteen arrays in use at a time."""
+
+
+def for_criterion(backend: Backend, params: GrowthParams) -> Backend:
+    """`backend`, wrapped if the criterion needs that."""
+    return cast(Backend, MedianBackend(backend)) if criteria.get(params.criterion).has_medians else backend
+
+
+class MedianBackend(BackendWrapper):
+    """The inner backend chooses each node's fixed point, tests leaves and keeps the columns sorted."""
+
+    score_sides = staticmethod(score_sides)
+
+    def root_stats(self, params: GrowthParams, targets: Array, roots: Roots) -> NewNodes:
+        new = self.inner.root_stats(params, targets, roots)
+        node = Groups(new.nodes.n_rows, len(roots.rows)).member
+        centre_on_medians(new.nodes, node, targets.take(roots.rows, axis=0).T, roots.weights)
+        return new
+
+    def child_stats(self, level: Any, splits: SplitRecords, goes_right: Array) -> NewNodes:
+        new, node, weights = (
+            self.inner.child_stats(level, splits, goes_right),
+            level.node,
+            level.sample_weight,
+        )
+        ids = self.xp.flatnonzero((splits.feature >= 0).take(node))
+        if len(ids):
+            child, targets = (2 * node + goes_right).take(ids), level.targets.take(ids, axis=1)
+            centre_on_medians(new.nodes, child, targets, None if weights is None else weights.take(ids))
+        if level.nodes.params.monotonic_cst is not None:
+            set_bounds(new.nodes, new.nodes.origins[:, 0], level.nodes, splits)
+        return new
+
+    def best_split(self, columns: Any, level: Any, candidates: Array | None) -> Found:
+        return self._search(columns, level, candidates).best_splits()
+
+    def all_scores(self, columns: Any, level: Any) -> tuple[Array, Array]:
+        return self._search(columns, level, None).all_scores()
+
+    def assemble(self, columns: Any, records: Records) -> Assembled:
+        assembled = self.inner.assemble(columns, records)
+        if on_device(records.parents):  # the kernel describes means
+            xp, nodes = self.xp, records.nodes
+            is_kept = xp.concatenate(
+                [xp.ones(records.n_roots, bool), (records.splits.feature >= 0).repeat(2)]
+            )
+            kept = xp.flatnonzero(is_kept)
+            nodes, places = nodes[kept], assembled.places.take(kept)
+            value, assembled.arrays["impurity"][places] = criteria.get(nodes.params.criterion).describe(nodes)
+            if nodes.params.monotonic_cst is not None:
+                value[:, 0, 0] = xp.clip(value[:, 0, 0], nodes.lower, nodes.upper)
+            assembled.arrays["value"][places] = value
+        return assembled
+
+    def _search(self, columns: Any, level: Any, candidates: Array | None) -> Search:
+        lines, room = self.inner.sorted_candidates(columns, level, candidates), _CPU_ROOM
+        if self.xp is not np:
+            room = min(max(self.free_bytes() // (2 * POSITION_BYTES), room), GPU_VALUES_PER_PASS)
+        return Search(level, columns.map, candidates, lines, room)

@@ -1,0 +1,193 @@
+"""Each open node's best split, for a chunk of nodes of like size at a time."""
+
+from collections.abc import Iterator
+from copy import copy
+from functools import cached_property
+
+import numpy as np
+
+from gpu_dtree.arrays import Array, namespace_of, to_host
+from gpu_dtree.backends.column_map import ColumnMap
+from gpu_dtree.backends.hashing import tie_rank
+from gpu_dtree.backends.median import screening
+from gpu_dtree.backends.median.categories import order_categories
+from gpu_dtree.backends.median.groups import Groups, batches
+from gpu_dtree.backends.median.scoring import ID_MASK, LevelTargets, Segments, score_splits, splittable
+from gpu_dtree.backends.median.screening import Bins, Screen
+from gpu_dtree.backends.nominal import MAX_ORDERINGS
+from gpu_dtree.backends.protocol import Categories, Found, Level
+from gpu_dtree.records import BY_CATEGORY, MISSING_FIRST, NO_SPLIT, SplitRecords
+
+_LAST = np.iinfo(np.int64).max
+
+
+class Search:
+    def __init__(
+        self, level: Level, column_map: ColumnMap, sampled: Array | None, lines: Array, room: int
+    ) -> None:
+        """`lines` has one for each candidate, and is overwritten. A pass takes about `room` positions."""
+        self.xp, self.level, self.sampled, self.room = namespace_of(lines), level, sampled, room
+        self.rows, self.map, self.lines = LevelTargets(level), copy(column_map), lines
+        self.map.words = self.xp.asarray(column_map.words)
+        self.candidate = self.xp.arange(len(lines))
+        """By line."""
+        if len(column_map.nominal_columns):
+            self._order_categories(
+                self.xp.asarray(column_map.nominal_columns) if sampled is None else self.candidate
+            )
+
+    def best_splits(self) -> Found:
+        xp, n_nodes = self.xp, len(self.level.nodes)
+        line, n_left, score = xp.empty(n_nodes, np.int64), xp.empty(n_nodes, np.int64), xp.empty(n_nodes)
+        for node, sizes in self._chunks():
+            chunk = _Chunk(self, node, sizes)
+            if sizes[0] < screening.LEAST_ROWS:
+                chunk.score(xp.arange(len(self.lines) * len(node)))
+            else:
+                chunk.screen_and_score()
+            line[node], n_left[node], score[node] = chunk.winners()
+        return self._apply(line, n_left, score)
+
+    def all_scores(self) -> tuple[Array, Array]:
+        """As the stage of that name, for a level of one node."""
+        first, n_rows = self.xp.zeros(1, np.int64), self.level.n_rows
+        segments, scores = (
+            Segments.gather(self.rows, self.lines, first, first, n_rows),
+            self.xp.full(n_rows, NO_SPLIT),
+        )
+        scored = score_splits(self.rows, segments, splittable(segments), self.direction(first, first))
+        scores[scored.n_left] = scored.score
+        return self.level.row.take(segments.indices & ID_MASK).astype(np.int64), scores
+
+    def column(self, line: Array, node: Array) -> Array:
+        candidate = self.candidate.take(line)
+        return candidate if self.sampled is None else self.sampled[node, candidate]
+
+    def direction(self, line: Array, node: Array) -> Array | None:
+        if self.level.nodes.params.monotonic_cst is None:
+            return None
+        return self.map.direction[self.column(line, node)]
+
+    def tie_rank(self, line: Array, node: Array) -> Array:
+        """Among equal scores the least wins."""
+        if self.sampled is not None or not self.level.nodes.params.random_ties:
+            return self.candidate.take(line)
+        column = self.column(line, node)
+        return tie_rank(self.level.nodes.key[node], self.map.feature[column], column, len(self.map))
+
+    @cached_property
+    def bins(self) -> list[Bins]:
+        return [Bins.of(targets) for targets in self.rows.outputs]
+
+    def _order_categories(self, candidates: Array) -> None:
+        """The `candidates` that may be nominal get one more line for each further output."""
+        xp, n_orderings = self.xp, min(len(self.rows.outputs), MAX_ORDERINGS)
+        is_nominal = self.map.nominal[self.column(candidates[:, None], xp.arange(len(self.level.nodes)))] >= 0
+        member, node = xp.nonzero(xp.broadcast_to(is_nominal, (len(candidates), len(self.level.nodes))))
+        line, n_lines = candidates.take(member), len(self.lines)
+        if n_orderings > 1:
+            self.candidate = xp.concatenate([self.candidate, xp.tile(candidates, n_orderings - 1)])
+            self.lines = self.lines.take(self.candidate, axis=0)
+        for output in range(n_orderings):
+            order_categories(self.rows, output, self.lines, line, node, self.room)
+            line = member + (n_lines + output * len(candidates))
+
+    def _chunks(self) -> Iterator[tuple[Array, np.ndarray]]:
+        """Nodes, with their sizes on the host. The wavelet matrix of a chunk is as deep as its largest."""
+        sizes = to_host(self.level.nodes.n_rows)
+        by_size = np.argsort(sizes)
+        node, sizes = self.xp.asarray(by_size), sizes[by_size]
+        n_small = int(sizes.searchsorted(screening.LEAST_ROWS))
+        for part, n_rows in (slice(n_small), self.room // len(self.lines)), (slice(n_small, None), self.room):
+            yield from ((node[part][some], sizes[part][some]) for some in batches(sizes[part], n_rows))
+
+    def _apply(self, line: Array, n_left: Array, score: Array) -> Found:
+        xp, level, groups = self.xp, self.level, self.rows.groups
+        node = xp.arange(len(groups))
+        winning, column = (
+            Segments.gather(self.rows, self.lines, line, node, level.n_rows),
+            self.column(line, node),
+        )
+        ids, first_right = winning.indices & ID_MASK, groups.starts + n_left
+        splits = SplitRecords(xp.empty((len(node), SplitRecords.WIDTH), np.int64))
+        splits.feature[:] = xp.where(score < 0, -1, self.map.feature[column])
+        splits.order[:], splits.direction[:] = self.map.order[column], self.map.direction[column]
+        splits.score[:], splits.n_left[:] = score, n_left
+        outer = xp.where(splits.order == MISSING_FIRST, groups.starts, groups.stops - 1)
+        splits.row_below[:], splits.row_above[:], splits.row_outer[:] = level.row.take(
+            ids.take(xp.stack([first_right - 1, first_right, outer]))
+        )
+        is_right, goes_right = (
+            xp.arange(level.n_rows) >= groups.spread(first_right),
+            xp.empty(level.n_rows, bool),
+        )
+        goes_right[ids] = is_right
+        if not len(self.map.nominal_columns):
+            return Found(splits, goes_right)
+        at = xp.flatnonzero(
+            (winning.indices < 0) & groups.spread((splits.order == BY_CATEGORY) & (score >= 0))
+        )
+        rows = level.row.take(ids.take(at)).astype(np.int64)
+        return Found(splits, goes_right, Categories(2 * groups.member.take(at) + is_right.take(at), rows))
+
+
+class _Chunk:
+    """The best split so far of each segment of some nodes. Segments are numbered line by line."""
+
+    def __init__(self, search: Search, node: Array, sizes: np.ndarray) -> None:
+        self._search, self._node, self._sizes, self._xp = search, node, sizes, search.xp
+        self._score = self._xp.full((len(search.lines), len(node)), NO_SPLIT)
+        self._n_left = self._xp.full(self._score.shape, _LAST)
+
+    def screen_and_score(self) -> None:
+        """The segment with the highest bound gives each node a score, which the other blocks must reach."""
+        search, xp, n_nodes = self._search, self._xp, len(self._node)
+        screen = Screen(
+            search.rows, search.bins, search.lines, self._node, int(self._sizes.sum()), search.room
+        )
+        of_block = xp.arange(self._score.size).reshape(self._score.shape).take(screen.of_node.member, axis=1)
+        highest = xp.zeros(self._score.shape)
+        _raise_to(highest.ravel(), of_block.ravel(), screen.bound.ravel())
+        first = highest.argmax(axis=0) * n_nodes + xp.arange(n_nodes)
+        self.score(first, screen, screen.bound >= screen.of_node.spread(highest.max(axis=0)) * _NEAR)
+        to_reach = self._score.max(axis=0)
+        self._score[:], self._n_left[:] = NO_SPLIT, _LAST
+        self.score(
+            xp.flatnonzero(highest >= to_reach), screen, screen.bound >= screen.of_node.spread(to_reach)
+        )
+
+    def score(self, numbers: Array, screen: Screen | None = None, is_open: Array = None) -> None:
+        """Score some segments: in full, or in the blocks of `screen` that `is_open` marks."""
+        search, xp, n_nodes = self._search, self._xp, len(self._node)
+        sizes = self._sizes[to_host(numbers) % n_nodes]
+        for some in batches(sizes, search.room):
+            number = numbers[some]
+            line, member = number // n_nodes, number % n_nodes
+            node = self._node.take(member)
+            segments = Segments.gather(search.rows, search.lines, line, node, int(sizes[some].sum()))
+            wanted = splittable(segments)
+            if screen is not None:
+                first = screen.blocks.starts.take(screen.of_node.starts.take(member))
+                block = screen.blocks.member.take(segments.groups.count_from(first))
+                wanted &= is_open.take(block + segments.groups.spread(line * is_open.shape[1]))
+            segment, n_left, score = score_splits(search.rows, segments, wanted, search.direction(line, node))
+            number = number.take(segment)
+            _raise_to(self._score.ravel(), number, score)
+            xp.minimum.at(
+                self._n_left.ravel(), number, xp.where(score == self._score.take(number), n_left, _LAST)
+            )
+
+    def winners(self) -> tuple[Array, Array, Array]:
+        """Each node's line, rows on the left and score. A line's earliest split wins a tie."""
+        xp, top = self._xp, self._score.max(axis=0)
+        rank = self._search.tie_rank(xp.arange(len(self._score))[:, None], self._node)
+        line = xp.where(self._score == top, rank, _LAST).argmin(axis=0)
+        return line, xp.where(top < 0, 0, self._n_left[line, xp.arange(len(line))]), top
+
+
+_NEAR = 0.8
+
+
+def _raise_to(scores: Array, at: Array, values: Array) -> None:
+    """CuPy's maximum.at rounds float64 to float32. The bits of scores sort as they do."""
+    namespace_of(scores).maximum.at(scores.view(np.int64), at, values.view(np.int64))
