@@ -73,7 +73,7 @@ def _search(
                 np.stack([to_host(categories.child) + 2 * n_nodes * index, to_host(categories.row)])
             )
     return (
-        SplitRecords(np.concatenate(list(map(to_host, words)))),
-        np.concatenate(list(map(to_host, weights))).reshape(-1, 2) if weights else None,
+        SplitRecords(to_host(backend.xp.concatenate(words))),
+        to_host(backend.xp.concatenate(weights)).reshape(-1, 2) if weights else None,
         Categories(*np.concatenate(listed, axis=1)) if listed else None,
     )
