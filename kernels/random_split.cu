@@ -186,10 +186,10 @@ KERNEL pick_trials(Level level, Trials trials, Split* splits) {
   const Reader reader(level, trials, node, best);
   const Trial& trial = reader.trial;
   const ColumnInfo& info = trials.info[reader.feature];
-  // The float64 after infinity is a NaN.
-  const i64 above = __double_as_longlong(double_of_key(key_of_double(trial.threshold) + 1)), missing = 0x7ff8ll << 48;
+  const i64 below = __double_as_longlong(trial.threshold), missing = 0x7ff8ll << 48;
+  const i64 above = isinf(trial.threshold) ? missing : below + (below >> 63 | 1);
   splits[node] = {top < 0 ? -1 : reader.feature, reader.missing_left() ? MISSING_FIRST : info.order, info.direction, top, (i64)trial.n_left,
-                  __double_as_longlong(trial.threshold), above, trial.has_missing ? missing : 0};
+                  below, above, trial.has_missing ? missing : 0};
 }
 
 // A thread for each id.

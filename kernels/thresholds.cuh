@@ -19,5 +19,5 @@ __device__ inline double draw_threshold(u64 bits, double least, double greatest)
   const double share = (double)(bits >> 11) * 0x1p-53, drawn = least * (1.0 - share) + greatest * share;
   if (is_inside(float32_border(drawn))) return float32_border(drawn);
   const double central = float32_border(least * 0.5 + greatest * 0.5);
-  return is_inside(central) ? central : is_inside(drawn) ? drawn : least + 0.0;
+  return is_inside(central) ? central : (is_inside(drawn) ? drawn : least) + 0.0;
 }

@@ -1,6 +1,6 @@
 """Each open node's best random split, a chunk of nodes at a time. Matrices have a row for each candidate."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from gpu_dtree import criteria
 from gpu_dtree.arrays import spans, to_host, values_per_pass
 from gpu_dtree.backends.constraints import is_allowed
 from gpu_dtree.backends.cpu.columns import BATCH_ROWS
+from gpu_dtree.backends.cpu.layouts import EndToEnd, Layout, layouts
 from gpu_dtree.backends.cpu.level import Level, Rows
 from gpu_dtree.backends.cpu.sampling import sample_features as sample_features
 from gpu_dtree.backends.cpu.thresholds import category_value, draw_threshold, split_bits
@@ -18,7 +19,10 @@ from gpu_dtree.data.table import Table
 from gpu_dtree.params import GrowthParams, TargetKind
 from gpu_dtree.records import BY_CATEGORY, MISSING_FIRST, NO_SPLIT, Nodes, SplitRecords
 
+_NAN = np.float64(np.nan).view(np.int64)
 _TILE_VALUES = 1 << 15
+_FEATURES_PER_FETCH = 16
+"""About as many as are copied in the time that one value takes to fetch."""
 
 
 class Matrix(RowMajor):
@@ -32,14 +36,9 @@ class Matrix(RowMajor):
     def batch_rows(self) -> int:
         return BATCH_ROWS
 
-    def gather(self, rows: np.ndarray, features: np.ndarray | None) -> np.ndarray:
+    def gather(self, rows: np.ndarray, features: np.ndarray) -> np.ndarray:
         matrix = np.asarray(self.matrix)  # a worker process has a memory map
-        if features is not None:
-            return matrix.ravel().take(features + rows * matrix.shape[1])
-        gathered = np.empty((matrix.shape[1], len(rows)), matrix.dtype)
-        for some in spans(len(rows), max(64, _TILE_VALUES // matrix.shape[1])):
-            gathered[:, some] = matrix.take(rows[some], axis=0).T
-        return gathered
+        return matrix.take(features + rows * matrix.shape[1])
 
     def groups(self, values: np.ndarray, features: np.ndarray) -> np.ndarray:
         return np.fmin(values, np.inf) if self.map.any_missing else values
@@ -59,96 +58,127 @@ def lay_out(table: Table, params: GrowthParams) -> Matrix:
 class _Trials(NamedTuple):
     """One split for each candidate of each node."""
 
+    bits: np.ndarray
     threshold: np.ndarray
     has_missing: np.ndarray
     missing_left: np.ndarray
     n_left: np.ndarray
     score: np.ndarray
     goes_left: np.ndarray
-    """By id."""
+    """By row."""
 
 
 def random_split(
     columns: Matrix, level: Level, candidates: np.ndarray | None, score_sides: Callable | None
 ) -> tuple[SplitRecords, np.ndarray]:
-    nodes, count = level.nodes, len(columns.map) if candidates is None else candidates.shape[1]
-    splits, goes_right = np.empty((len(nodes), SplitRecords.WIDTH), np.int64), np.empty(level.n_rows, bool)
-    features = np.broadcast_to(np.arange(count), (len(nodes), count)) if candidates is None else candidates
-    chunks = [(slice(None), slice(None))] if score_sides else _chunks(level, count)
-    for some, ids in chunks:
-        own, rows = np.ascontiguousarray(features[some].T, np.int64), level.rows.take(ids)
-        bits = split_bits(nodes.key[some], own)
-        direction = None if nodes.params.monotonic_cst is None else columns.map.direction[own]
+    n_nodes, count = len(level.nodes), len(columns.map) if candidates is None else candidates.shape[1]
+    splits, goes_right = np.empty((n_nodes, SplitRecords.WIDTH), np.int64), np.empty(level.n_rows, bool)
+    for layout in [EndToEnd(level, np.arange(n_nodes))] if score_sides else layouts(level, count):
+        chunk = _Chunk(columns, layout, level.nodes[layout.nodes], level.rows.take(layout.ids))
+        features = np.arange(count)[:, None] if candidates is None else candidates[layout.nodes].T.copy()
+        values = chunk.values(None if candidates is None else features)
         parts = [
-            _try(columns, nodes[some], rows, own[part], bits[part], candidates is None, not score_sides)
-            for part in spans(count, values_per_pass(np) // len(rows.row))
+            chunk.try_splits(features[some], values[some], has_sums=not score_sides)
+            for some in spans(count, values_per_pass(np) // len(layout.ids))
         ]
         trials = parts[0] if len(parts) == 1 else _Trials(*map(np.concatenate, zip(*parts, strict=True)))
+        features = np.broadcast_to(features, trials.score.shape)
         if score_sides:
+            direction = None if level.nodes.params.monotonic_cst is None else columns.map.direction[features]
             np.copyto(trials.score, score_sides(level, trials.goes_left, direction), where=trials.score >= 0)
-        goes_right[ids] = _pick(columns, nodes[some], own, bits, trials, SplitRecords(splits[some]))
+        splits[layout.nodes], goes_right[layout.ids] = chunk.pick(features, trials)
     return SplitRecords(splits), goes_right
 
 
-def _chunks(level: Level, n_candidates: int) -> Iterator[tuple[slice, slice]]:
-    """The nodes and ids of each large node, and of each cacheful of small ones."""
-    edges, first = np.append(level.starts, level.n_rows), 0
-    cost = (edges + np.arange(len(edges)) * level.nodes.params.n_channels) * n_candidates
-    while first < len(level.nodes):
-        stop = max(first + 1, int(cost.searchsorted(cost[first] + values_per_pass(np), side="right")) - 1)
-        yield slice(first, stop), slice(int(edges[first]), int(edges[stop]))
-        first = stop
+class _Chunk(NamedTuple):
+    columns: Matrix
+    layout: Layout
+    nodes: Nodes
+    rows: Rows
 
+    def values(self, features: np.ndarray | None) -> np.ndarray:
+        """Of each node's `features`, or of all. Whole rows are quicker to fetch than many single values."""
+        matrix, rows = np.asarray(self.columns.matrix), self.rows.row
+        n_features, by_row = matrix.shape[1], None if features is None else self.layout.spread(features)
+        if by_row is not None and n_features > _FEATURES_PER_FETCH * len(by_row):
+            return self.columns.gather(rows, by_row)
+        values = np.empty((n_features if by_row is None else len(by_row), len(rows)), matrix.dtype)
+        for some in spans(len(rows), max(64, _TILE_VALUES // n_features)):
+            tile = matrix.take(rows[some], axis=0)
+            if by_row is None:
+                values[:, some] = tile.T
+            else:
+                values[:, some] = tile.take(by_row[:, some] + np.arange(0, tile.size, n_features))
+        return values
 
-def _try(
-    columns: Matrix,
-    nodes: Nodes,
-    rows: Rows,
-    features: np.ndarray,
-    bits: np.ndarray,
-    is_shared: bool,
-    has_sums: bool,
-) -> _Trials:
-    """`is_shared` says that all nodes have the same `features`. Without sums, an allowed split scores 0."""
-    sizes = nodes.n_rows.copy()
-    starts = np.cumsum(sizes) - sizes
+    def try_splits(self, features: np.ndarray, values: np.ndarray, has_sums: bool) -> _Trials:
+        """Without sums, a split that leaves enough on each side scores 0. It overwrites `values`."""
+        column_map, layout, nodes = self.columns.map, self.layout, self.nodes
+        bits = split_bits(nodes.key, features)
+        if len(column_map.nominal_columns):
+            is_nominal = np.broadcast_to(column_map.order[features] == BY_CATEGORY, bits.shape)
+            at = layout.spread(is_nominal)
+            values[at] = category_value(layout.spread(bits)[at], values[at])
 
-    def spread(by_node: np.ndarray) -> np.ndarray:
-        return by_node if len(sizes) == 1 else by_node.repeat(sizes, axis=1)
+        least, greatest = (layout.reduce(end, values).astype(np.float64) for end in (np.fmin, np.fmax))
+        threshold = draw_threshold(bits, least, greatest)
+        np.copyto(threshold, np.inf, where=least == greatest)  # only missing values can go right
+        goes_left = values <= layout.spread(_round_down(threshold, values.dtype))
+        has_missing = missing_left = np.zeros(bits.shape, bool)
+        if column_map.any_missing:
+            missing = np.isnan(values)
+            has_missing = layout.reduce(np.logical_or, missing)
+            missing_left = has_missing & (bits & 1 == 1) & (least < greatest)
+            goes_left |= missing & layout.spread(missing_left)
 
-    if is_shared:
-        values = columns.gather(rows.row, None if len(features) == len(columns.map) else features[:, :1])
-    else:
-        values = columns.gather(rows.row, spread(features))
-    if len(columns.map.nominal_columns):
-        is_nominal = columns.map.order[features] == BY_CATEGORY
-        at = is_nominal.repeat(sizes, axis=1)
-        seeds = bits[is_nominal].repeat(np.broadcast_to(sizes, bits.shape)[is_nominal])
-        values[at] = category_value(seeds, values[at])
+        n_left, weight, sums = self._left_sums(layout.without_padding(goes_left))
+        fewer_rows, is_bound = (
+            np.minimum(n_left, nodes.n_rows - n_left),
+            nodes.params.monotonic_cst is not None,
+        )
+        direction = column_map.direction[features] if has_sums and is_bound else None
+        allowed = is_allowed(nodes, slice(None), fewer_rows, weight, sums[0], direction)
+        score = _score(nodes, weight, sums) if has_sums else np.zeros(bits.shape)
+        np.copyto(score, NO_SPLIT, where=~allowed)
+        return _Trials(bits, threshold, has_missing, missing_left, n_left, score, goes_left)
 
-    least, greatest = (end.reduceat(values, starts, axis=1).astype(np.float64) for end in (np.fmin, np.fmax))
-    threshold = draw_threshold(bits, least, greatest)
-    np.copyto(threshold, np.inf, where=least == greatest)  # only missing values can go right
-    goes_left = values <= spread(_round_down(threshold, values.dtype))
-    has_missing = missing_left = np.zeros(bits.shape, bool)
-    if columns.map.any_missing:
-        missing = np.isnan(values)
-        has_missing = np.logical_or.reduceat(missing, starts, axis=1)
-        missing_left = has_missing & (bits & 1 == 1) & (least < greatest)
-        goes_left |= missing & spread(missing_left)
+    def _left_sums(self, goes_left: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The left side's rows, its weight, and its sums with the channel first."""
+        params, weights, targets = self.nodes.params, self.rows.fixed_weight, self.rows.fixed_target
 
-    n_left, weight, sums = _left_sums(nodes, rows, starts, goes_left)
-    constrained = has_sums and nodes.params.monotonic_cst is not None
-    direction = columns.map.direction[features] if constrained else None
-    allowed = is_allowed(nodes, slice(None), np.minimum(n_left, sizes - n_left), weight, sums[0], direction)
-    score = np.zeros(bits.shape)
-    if has_sums:
-        with np.errstate(all="ignore"):  # a side may be empty
-            score_of_sums = criteria.get(nodes.params.criterion).score_of_sums
-            score = score_of_sums(nodes, weight.T, sums.transpose(0, 2, 1), nodes.totals.T).T
-    return _Trials(
-        threshold, has_missing, missing_left, n_left, np.where(allowed, score, NO_SPLIT), goes_left
-    )
+        def add_up(addends: np.ndarray) -> np.ndarray:
+            dtype = np.int32 if addends.dtype == bool else None
+            return self.layout.reduce(np.add, addends, dtype).astype(np.int64, copy=False)
+
+        n_left, addends = add_up(goes_left), goes_left if weights is None else goes_left * weights
+        weight = n_left if weights is None else add_up(addends)
+        if params.target_kind is TargetKind.REGRESSION:
+            return n_left, weight, np.stack([add_up(goes_left * output) for output in targets])
+        if params.target_kind is TargetKind.BINARY:
+            return n_left, weight, add_up(addends * (targets[0] == 1))[None]
+        sums, node = np.zeros((params.n_channels, *n_left.shape), np.int64), np.arange(len(self.nodes))
+        for labels in targets:
+            word = labels * np.int64(n_left.size) + self.layout.spread(node)
+            for candidate, own in enumerate(addends):
+                np.add.at(sums.ravel()[candidate * len(node) :], word, own.astype(np.int64, copy=False))
+        return n_left, weight, sums
+
+    def pick(self, features: np.ndarray, trials: _Trials) -> tuple[np.ndarray, np.ndarray]:
+        """The records' words, and which rows go right. Among equal scores, the greatest random bits win."""
+        column_map, node = self.columns.map, np.arange(len(self.nodes))
+        splits = SplitRecords(np.empty((len(node), SplitRecords.WIDTH), np.int64))
+        splits.score[:] = top = trials.score.max(axis=0)
+        best = ((trials.score == top) * (trials.bits | 1)).argmax(axis=0)
+        at = best * len(node) + node
+        feature, threshold = features[best, node], trials.threshold.take(at)
+        splits.feature[:], splits.n_left[:] = np.where(top < 0, -1, feature), trials.n_left.take(at)
+        splits.direction[:] = column_map.direction[feature]
+        splits.order[:] = np.where(trials.missing_left.take(at), MISSING_FIRST, column_map.order[feature])
+        bits = splits.row_below[:] = threshold.view(np.int64)
+        splits.row_above[:] = np.where(np.isinf(threshold), _NAN, bits + (bits >> 63 | 1))
+        splits.row_outer[:] = trials.has_missing.take(at) * _NAN
+        n_rows = len(self.rows.row)
+        return splits.words, ~trials.goes_left.take(self.layout.spread(best * n_rows) + np.arange(n_rows))
 
 
 def _round_down(threshold: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -157,60 +187,7 @@ def _round_down(threshold: np.ndarray, dtype: np.dtype) -> np.ndarray:
         return np.nextafter(narrow, -np.inf, out=narrow, where=narrow > threshold)
 
 
-def _left_sums(
-    nodes: Nodes, rows: Rows, starts: np.ndarray, goes_left: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The left side's rows, its weight, and its sums with the channel first."""
-    params, weights = nodes.params, rows.fixed_weight
-
-    def add_up(addends: np.ndarray, dtype: type = np.int64) -> np.ndarray:
-        return np.add.reduceat(addends, starts, axis=1, dtype=dtype).astype(np.int64, copy=False)
-
-    n_left = add_up(goes_left, np.int32)
-    addends = goes_left if weights is None else goes_left * weights
-    weight = n_left if weights is None else add_up(addends)
-    if params.target_kind is TargetKind.REGRESSION:
-        return n_left, weight, np.stack([add_up(goes_left * targets) for targets in rows.fixed_target])
-    if params.target_kind is TargetKind.BINARY:
-        return (
-            n_left,
-            weight,
-            add_up(addends * (rows.fixed_target[0] == 1), np.int32 if weights is None else np.int64)[None],
-        )
-    sums, node = (
-        np.zeros((params.n_channels, *n_left.shape), np.int64),
-        np.arange(len(nodes)).repeat(nodes.n_rows),
-    )
-    addends, first = (
-        addends.astype(np.int64, copy=False).ravel(),
-        np.arange(len(n_left))[:, None] * len(nodes),
-    )
-    for labels in rows.fixed_target:
-        np.add.at(sums.ravel(), (first + (labels * np.int64(n_left.size) + node)).ravel(), addends)
-    return n_left, weight, sums
-
-
-def _pick(
-    columns: Matrix,
-    nodes: Nodes,
-    features: np.ndarray,
-    bits: np.ndarray,
-    trials: _Trials,
-    splits: SplitRecords,
-) -> np.ndarray:
-    """Fill in `splits`, and return which rows go right. Among equal scores, the greatest random bits win."""
-    splits.score[:] = top = trials.score.max(axis=0)
-    best = ((trials.score == top) * (bits | 1)).argmax(axis=0)
-    at = best * len(nodes) + np.arange(len(nodes))
-    feature, threshold = features.take(at), trials.threshold.take(at)
-    splits.feature[:], splits.n_left[:] = np.where(top < 0, -1, feature), trials.n_left.take(at)
-    splits.direction[:] = columns.map.direction[feature]
-    splits.order[:] = np.where(trials.missing_left.take(at), MISSING_FIRST, columns.map.order[feature])
-    with np.errstate(under="ignore"):
-        above = np.where(np.isinf(threshold), np.nan, np.nextafter(threshold, np.inf))
-    outer = np.where(trials.has_missing.take(at), np.nan, 0.0)
-    splits.row_below[:], splits.row_above[:], splits.row_outer[:] = np.stack([threshold, above, outer]).view(
-        np.int64
-    )
-    n_rows = trials.goes_left.shape[1]
-    return ~trials.goes_left.take((best * n_rows).repeat(nodes.n_rows) + np.arange(n_rows))
+def _score(nodes: Nodes, weight: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    criterion = criteria.get(nodes.params.criterion)
+    with np.errstate(all="ignore"):  # a side may be empty
+        return criterion.score_of_sums(nodes, weight.T, sums.transpose(0, 2, 1), nodes.totals.T).T

@@ -28,8 +28,12 @@ def sample_features(columns: Columns, level: Level) -> np.ndarray:
     for nodes in spans(len(keys), values_per_pass(np) // n_features):
         features[nodes] = shuffled_features(keys[nodes], n_features)[:, :count]
 
-    stuck = np.arange(len(keys))
-    for some in slice(0, 1), slice(1, count):  # one feature settles most nodes
+    first, ends = (
+        columns.map.of_feature[features[:, 0], 0],
+        [level.starts, level.starts + level.nodes.n_rows - 1],
+    )
+    stuck = np.flatnonzero(np.equal(*columns.groups(columns.gather(level.row[np.stack(ends)], first), first)))
+    for some in slice(0, 1), slice(1, count):  # two rows, or one feature, settle most nodes
         if len(stuck) and some.start < count:
             stuck = stuck[~varying(columns, level, stuck, features[stuck, some]).any(axis=1)]
     for some in spans(len(stuck), 16 * values_per_pass(np) // n_features):

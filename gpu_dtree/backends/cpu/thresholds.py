@@ -26,13 +26,13 @@ def draw_threshold(bits: np.ndarray, least: np.ndarray, greatest: np.ndarray) ->
     share = (bits >> 11).view(np.int64) * 2.0**-53
     drawn = least * (1.0 - share) + greatest * share
     threshold = _float32_border(drawn)
-    outside = np.nonzero(((threshold < least) | (threshold >= greatest)) & (least < greatest))
-    if len(outside[0]):
+    outside = ((threshold < least) | (threshold >= greatest)) & (least < greatest)
+    if outside.any():
         low, high = least[outside], greatest[outside]
-        chosen = low + 0.0
+        chosen = low
         for better in drawn[outside], _float32_border(low * 0.5 + high * 0.5):
             chosen = np.where((low <= better) & (better < high), better, chosen)
-        threshold[outside] = chosen
+        threshold[outside] = chosen + 0.0
     return threshold
 
 
