@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gpu_dtree.estimators.forest import RandomForestClassifier as RandomForestClassifier
     from gpu_dtree.estimators.forest import RandomForestRegressor as RandomForestRegressor
     from gpu_dtree.estimators.loading import load as load
+    from gpu_dtree.estimators.multiway import MultiwayTreeClassifier as MultiwayTreeClassifier
     from gpu_dtree.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
     from gpu_dtree.estimators.tree import DecisionTreeRegressor as DecisionTreeRegressor
     from gpu_dtree.estimators.tree import ExtraTreeClassifier as ExtraTreeClassifier
@@ -24,6 +25,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "DecisionTreeClassifier": "estimators.tree",
     "DecisionTreeRegressor": "estimators.tree",
+    "MultiwayTreeClassifier": "estimators.multiway",
     "RandomForestClassifier": "estimators.forest",
     "RandomForestRegressor": "estimators.forest",
     "ExtraTreeClassifier": "estimators.tree",

@@ -45,6 +45,10 @@ class GrowthParams:
 
     criterion: str
     splitter: str = "best"
+    multiway: bool = False
+    """A nominal split has a branch for each category. For one tree of classes."""
+    gain_ratio: bool = False
+    """A multiway tree compares columns by their gain over their split information."""
     max_depth: int | None = None
     min_samples_split: int = 2
     min_samples_leaf: int = 1

@@ -99,6 +99,7 @@ struct Lineage {
   i64* parents;
   const i64* starts;
   const u64* keys;
+  i64 are_branches;  // they come as roots do, but are the branches of multiway splits in one tree
 };
 
 KERNEL start_nodes(NewNodes fresh, Lineage from, Ranges ranges) {
@@ -111,7 +112,7 @@ KERNEL start_nodes(NewNodes fresh, Lineage from, Ranges ranges) {
     node.key = child_key(parent.key, number & 1), node.root = parent.root;
     node.n_rows = split.feature < 0 ? 0 : number & 1 ? parent.n_rows - split.n_left : split.n_left;
   } else {
-    node.n_rows = from.starts[number + 1] - from.starts[number], node.key = from.keys[number], node.root = number;
+    node.n_rows = from.starts[number + 1] - from.starts[number], node.key = from.keys[number], node.root = from.are_branches ? 0 : number;
   }
   if (WEIGHTING == UNWEIGHTED) node.weight = node.n_rows;
   if (node.n_rows) choose_fixed_point(fresh.nodes, number, ranges);

@@ -7,7 +7,7 @@
 Stages take values and return values. Arrays belong to the backend's array module, `xp`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -116,6 +116,19 @@ class Found(NamedTuple):
     categories: Categories | None = None
 
 
+class Branches(NamedTuple):
+    """The splits of a level of a multiway tree, and their branches, node by node."""
+
+    splits: SplitRecords
+    """A score is the gain, times the node's share of the root's weight."""
+    first: Array
+    """Each node's first branch, and then the number of branches."""
+    row: Array
+    """A row of each branch."""
+    new: NewNodes | None
+    """None if no node is split."""
+
+
 class Records(NamedTuple):
     """All the levels of a batch, end to end: the roots, and then the two children of each of `splits`."""
 
@@ -208,6 +221,15 @@ class Backend(Protocol):
 
     def child_stats(self, level: Any, splits: SplitRecords, goes_right: Array) -> NewNodes:
         """Applies splits, whoever chose them. Of a record it reads `feature`, `n_left` and `direction`."""
+
+    def choose_branches(self, columns: Any, level: Any, binary: Iterable[Found], nominal: Array) -> Branches:
+        """For a multiway tree: each node's best of some binary splits and some nominal columns.
+
+        `nominal` is int32 and names sorted columns, or -1, with a row for each node or one for all.
+        """
+
+    def open_branches(self, columns: Any, branches: Branches, first_number: int) -> tuple[Columns, Level]:
+        """`open_nodes` and `partition`, for branches."""
 
     def assemble(self, columns: Any, records: Records) -> Assembled: ...
 

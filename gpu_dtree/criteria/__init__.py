@@ -7,9 +7,11 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+# The first of each is the default.
 FOR_CLASSES = ("gini", "entropy")
 FOR_NUMBERS = ("squared_error", "absolute_error", "poisson", "gamma")
-"""The first of each is the default."""
+FOR_MULTIWAY = ("entropy", "gini", "gain_ratio")
+"""Gain ratio measures impurity by entropy, and has no module of its own."""
 
 SYNONYMS = {"log_loss": "entropy"}
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from gpu_dtree import criteria
 from gpu_dtree.arrays import Array, device_of, namespace_of, on_device
-from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS, spellings
+from gpu_dtree.criteria import FOR_CLASSES, FOR_MULTIWAY, FOR_NUMBERS, spellings
 from gpu_dtree.data import frames
 from gpu_dtree.data.distinct import factorize
 from gpu_dtree.data.matching import NUMBER_TYPES
@@ -36,7 +36,7 @@ def read_targets(y: Any, n_rows: int, criterion: str, sample_weight: Any = None)
     weights = read_weights(sample_weight, n_rows)
     with device_of(y):
         outputs = _read_outputs(y, "y", n_rows)
-        if criterion in spellings(FOR_CLASSES):
+        if criterion in spellings(FOR_CLASSES + FOR_MULTIWAY):
             classes, codes = zip(*(_labels(vector, name, y) for name, vector in outputs), strict=True)
             return Targets(_side_by_side(codes), tuple(map(len, classes)), weights), list(classes)
         columns = [_values(vector, name, criterion, weights) for name, vector in outputs]

@@ -4,13 +4,13 @@ import inspect
 import os
 from typing import Any
 
-from gpu_dtree.estimators import forest, tree
+from gpu_dtree.estimators import forest, multiway, tree
 from gpu_dtree.estimators.base import TreeModel
 from gpu_dtree.storage.reading import read_model
 
 _CLASSES = {
     name: value
-    for module in (tree, forest)
+    for module in (tree, multiway, forest)
     for name, value in inspect.getmembers(module, inspect.isclass)
     if issubclass(value, TreeModel) and "_parameter_constraints" in vars(value)
 }

@@ -34,7 +34,7 @@ from gpu_dtree.params import GrowthParams
 Estimator = TypeVar("Estimator", bound=type)
 ClassWeight: TypeAlias = dict[Any, float] | list[dict[Any, float]] | str | None
 
-_SYNONYMS = SYNONYMS | {"friedman_mse": "squared_error"}
+_SYNONYMS = SYNONYMS | {"friedman_mse": "squared_error", "gain_ratio": "entropy"}
 _NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 _FRACTION = Interval(RealNotInt, 0, 1, closed="right")
 
@@ -177,7 +177,8 @@ def class_weights(*presets: str) -> Any:
 def public_estimator(cls: Estimator) -> Estimator:
     """Give a class its constructor, its parameter checks, and the list of parameters in its docstring.
 
-    A field that only sets another default keeps its parent's allowed values and description.
+    A field that only sets another default keeps its parent's allowed values and description. One that is
+    declared again as a `ClassVar` is no longer a parameter.
     """
     made: Any = dataclass(kw_only=True, eq=False, repr=False)(cls)
     declared = {
@@ -186,7 +187,7 @@ def public_estimator(cls: Estimator) -> Estimator:
         for each in vars(base).get("__dataclass_fields__", {}).values()
         if each.metadata
     }
-    made._parameter_constraints = {name: metadata["allowed"] for name, metadata in declared.items()}
+    made._parameter_constraints = {each.name: declared[each.name]["allowed"] for each in fields(made)}
     lines = [inspect.cleandoc(made.__doc__ or ""), "", "Parameters", "----------"]
     for each in sorted(fields(made), key=lambda each: bool(each.kw_only)):
         metadata = declared[each.name]
@@ -211,6 +212,8 @@ def resolve_params(estimator: Any, table: Table, targets: Targets) -> GrowthPara
     return GrowthParams(
         criterion=_SYNONYMS.get(estimator.criterion, estimator.criterion),
         splitter=getattr(estimator, "_tree_class", estimator).splitter,
+        multiway=getattr(estimator, "_multiway", False),
+        gain_ratio=estimator.criterion == "gain_ratio",
         max_depth=_capped(estimator.max_depth, table.n_rows),
         min_samples_split=max(2, split, 2 * leaf),
         min_samples_leaf=leaf,

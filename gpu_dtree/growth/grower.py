@@ -17,6 +17,7 @@ from gpu_dtree.backends.random_split import RandomSplits
 from gpu_dtree.data.table import Table, Targets
 from gpu_dtree.growth.assembly import assemble_trees
 from gpu_dtree.growth.history import History
+from gpu_dtree.growth.multiway import grow_multiway
 from gpu_dtree.growth.roots import bagged_roots, check_limits, prepare, whole_roots
 from gpu_dtree.growth.stopping import StoppingRules
 from gpu_dtree.model.pruning import prune
@@ -60,6 +61,9 @@ def grow_trees(
         bagger = bootstrap and Bagger(backend.xp, table.n_rows, samples.weights, bootstrap.n_draws)
         with timed("presort", backend.xp):
             grower = Grower(backend, backend.presort(table, params, samples), params, samples, bagger)
+        if params.multiway:
+            with (meter := _Meter(progress, params.n_rows, params.n_rows)):
+                return [grow_multiway(backend, grower.columns, params, samples, seeds[0], meter.update)]
         if len(seeds) == 1:
             return grower.grow_batch(seeds, progress)
         if backend.name == "cpu":

@@ -10,6 +10,7 @@ import numpy as np
 from gpu_dtree.arrays import to_host
 from gpu_dtree.backends.cpu.assemble import assemble
 from gpu_dtree.backends.cpu.best_split import all_scores, best_split, sorted_candidates
+from gpu_dtree.backends.cpu.multiway import choose_branches, open_branches
 from gpu_dtree.backends.cpu.node_stats import child_stats, root_stats
 from gpu_dtree.backends.cpu.open_nodes import open_nodes
 from gpu_dtree.backends.cpu.partition import partition
@@ -34,6 +35,8 @@ class CpuBackend:
     all_scores = staticmethod(all_scores)
     sorted_candidates = staticmethod(sorted_candidates)
     child_stats = staticmethod(child_stats)
+    choose_branches = staticmethod(choose_branches)
+    open_branches = staticmethod(open_branches)
     assemble = staticmethod(assemble)
 
     def session(self) -> AbstractContextManager[None]:

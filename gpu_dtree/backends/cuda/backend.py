@@ -11,6 +11,7 @@ from gpu_dtree.arrays import Array
 from gpu_dtree.backends.cuda.assemble import assemble
 from gpu_dtree.backends.cuda.best_split import all_scores, best_split, sorted_candidates
 from gpu_dtree.backends.cuda.memory import free_bytes
+from gpu_dtree.backends.cuda.multiway import choose_branches, open_branches
 from gpu_dtree.backends.cuda.node_stats import child_stats, root_stats
 from gpu_dtree.backends.cuda.open_nodes import open_nodes
 from gpu_dtree.backends.cuda.partition import partition
@@ -39,6 +40,8 @@ class CudaBackend:
     all_scores = staticmethod(all_scores)
     sorted_candidates = staticmethod(sorted_candidates)
     child_stats = staticmethod(child_stats)
+    choose_branches = staticmethod(choose_branches)
+    open_branches = staticmethod(open_branches)
     assemble = staticmethod(assemble)
 
     def __init__(self, index: int) -> None:

@@ -25,7 +25,7 @@ def root_stats(params: GrowthParams, targets: Array, roots: Roots) -> NewNodes:
     arguments = rows, params.n_outputs, starts, len(nodes), targets, roots.weights
     launch(_STAGE, "gather_roots", n_rows, *arguments, variant=batch.variant)
     new = NewNodes(batch, nodes, Struct("NewNodes", nodes=batch.node_table(nodes), rows=rows), roots)
-    return _add_up(new, Struct("Lineage", starts=starts, keys=cp.asarray(roots.keys)))
+    return add_up(new, Struct("Lineage", starts=starts, keys=cp.asarray(roots.keys)))
 
 
 def child_stats(level: Level, splits: SplitRecords, goes_right: Array) -> NewNodes:
@@ -37,7 +37,7 @@ def child_stats(level: Level, splits: SplitRecords, goes_right: Array) -> NewNod
         splits=splits.words,
         goes_right=goes_right,
     )
-    return _add_up(NewNodes(batch, nodes, struct), Struct("Lineage", parents=level.nodes.words))
+    return add_up(NewNodes(batch, nodes, struct), Struct("Lineage", parents=level.nodes.words))
 
 
 def params_struct(params: GrowthParams, with_table: bool = False) -> Struct:
@@ -61,7 +61,7 @@ def params_struct(params: GrowthParams, with_table: bool = False) -> Struct:
     return Struct("Params", **fields)
 
 
-def _add_up(new: NewNodes, lineage: Struct) -> NewNodes:
+def add_up(new: NewNodes, lineage: Struct) -> NewNodes:
     params, n_nodes, struct, variant = new.nodes.params, len(new.nodes), new.struct, new.batch.variant
     threads, ranges = striped_threads(struct.rows.count), _NO_RANGES
     if not params.n_classes or params.weighting is Weighting.REAL:

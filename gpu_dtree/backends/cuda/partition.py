@@ -37,10 +37,10 @@ def partition(columns: Columns, level: Level) -> Columns:
 
 def slide(columns: Columns, routes: Routes) -> Columns:
     """Partition in place."""
-    return _in_place(columns, partial(_partition_into, position=0, routes=routes))
+    return move_in_place(columns, partial(_partition_into, position=0, routes=routes))
 
 
-def _in_place(columns: Columns, move: Callable[[Array, Array, int], None]) -> Columns:
+def move_in_place(columns: Columns, move: Callable[[Array, Array, int], None]) -> Columns:
     """A few columns at a time `move` up or down into the buffer's spare lines.
 
     That takes a fraction of the memory of a second copy.
@@ -77,7 +77,7 @@ def _group_by_node(shared: Columns, copies: Columns, level: Level) -> Columns:
         by_digit = np.bincount((np.arange(len(sizes)) >> shift) % WARP, sizes).astype(np.int64)
         move = partial(_group_into, level=level, shift=shift, starts=cp.asarray(by_digit.cumsum() - by_digit))
         if shift:
-            copies = _in_place(copies, move)
+            copies = move_in_place(copies, move)
         else:
             move(shared.indices, copies.buffer, 0)
     return copies

@@ -12,7 +12,7 @@ from gpu_dtree.data.table import VALUE_DTYPES
 from gpu_dtree.kernel_source import OPTIONS, source
 from gpu_dtree.params import GrowthParams, TargetKind, Weighting
 
-PLAIN_STAGES = ("partition", "group", "sampling")
+PLAIN_STAGES = ("partition", "partition_branches", "group", "sampling")
 VALUE_STAGES = ("presort", "predict")
 """Compiled for each type of the table's values."""
 TARGET_STAGES = ("node_stats", "open_nodes", "best_split", "nominal", "assemble")
@@ -60,4 +60,6 @@ def all_variants() -> Iterator[tuple[str, Variant]]:
         )
         if directions is None or (n_outputs == 1 and params.target_kind is not TargetKind.MULTICLASS):
             yield from product(TARGET_STAGES, [Variant.of_targets(params)])
+            if n_classes and directions is None:
+                yield "multiway", Variant.of_targets(params)
             yield "random_split", Variant.of_targets(params).with_values(next(dtypes))

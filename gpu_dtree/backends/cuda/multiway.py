@@ -1,0 +1,182 @@
+"""The stages of a multiway tree (kernels/multiway.cu and kernels/partition_branches.cu)."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+import cupy as cp
+import numpy as np
+
+from gpu_dtree.arrays import GPU_VALUES_PER_PASS, Array, spans
+from gpu_dtree.backends.cuda.columns import Columns
+from gpu_dtree.backends.cuda.launch import BLOCK, Struct, ceil_div, launch, scan_progress, striped_threads
+from gpu_dtree.backends.cuda.level import Level, NewNodes, empty_rows
+from gpu_dtree.backends.cuda.node_stats import add_up
+from gpu_dtree.backends.cuda.open_nodes import open_nodes
+from gpu_dtree.backends.cuda.partition import move_in_place
+from gpu_dtree.backends.protocol import Branches, Found
+from gpu_dtree.kernel_source import constant
+from gpu_dtree.params import ROUNDING
+from gpu_dtree.records import Nodes, SplitRecords
+
+_STAGE, _PARTITION = "multiway", "partition_branches"
+_DIGIT_BITS = constant("DIGIT_BITS")
+_DIGITS = 1 << _DIGIT_BITS
+_TALLY_WORDS = 3
+_SUM_WORDS_PER_ROW = 4
+"""The scratch for the branches' sums, in a large level."""
+_MOST_POSITIONS = 1 << 30
+
+
+class _NewBranches(NamedTuple):
+    new: NewNodes
+    listed: Struct
+    n_rows_before: int
+    most_branches: int
+
+    @property
+    def nodes(self) -> Nodes:
+        return self.new.nodes
+
+
+def choose_branches(columns: Columns, level: Level, binary: Iterable[Found], nominal: Array) -> Branches:
+    """It waits for the device once."""
+    params, n_nodes, variant = level.nodes.params, len(level.nodes), level.batch.variant
+    words = [found.splits.words for found in binary]
+    contenders = Struct(
+        "Contenders",
+        columns=columns.struct,
+        columns_of=columns.of_feature,
+        columns_each=columns.of_feature.shape[1],
+        n_nodes=n_nodes,
+        n_binary=len(words),
+        n_slots=len(words) + nominal.shape[1],
+        binary=cp.concatenate(words) if words[1:] else words[0] if words else None,
+        nominal=nominal,
+        nominal_pitch=nominal.shape[1] * (len(nominal) > 1),
+    )
+    impurities, splits = cp.empty(n_nodes), SplitRecords(cp.empty((n_nodes, SplitRecords.WIDTH), np.int64))
+    launch(_STAGE, "measure_impurities", n_nodes, level.struct.nodes, impurities, variant=variant)
+    choice = Struct(
+        "SplitChoice",
+        tallies=_tally(columns, level, contenders, impurities),
+        impurities=impurities,
+        root=level.batch.roots.words,
+        by_ratio=params.gain_ratio,
+        most_branches=params.max_leaf_nodes or params.n_rows,
+        least_gain=params.min_impurity_decrease * (1 - ROUNDING),
+        splits=splits.words,
+        slot=cp.empty(n_nodes, np.int32),
+        first_branch=cp.empty(n_nodes + 1, np.int64),
+        first_id=cp.empty(n_nodes, np.int32),
+        sizes=cp.zeros(3, np.uint64),
+    )
+    arguments = level.struct.nodes, contenders, choice, scan_progress(n_nodes)
+    launch(_STAGE, "choose_splits", n_nodes, *arguments, variant=variant)
+    count, n_rows, most_branches = choice.sizes.get().tolist()
+    if not count:
+        return Branches(splits, choice.first_branch, cp.empty(0, np.int64), None)
+
+    listed = Struct(
+        "BranchList",
+        rows=empty_rows(params, n_rows),
+        old_id=cp.empty(n_rows, np.int32),
+        count=count,
+        starts=cp.empty(count + 1, np.int64),
+        keys=cp.empty(count, np.uint64),
+        first_row=cp.empty(count, np.int64),
+    )
+    arguments = level.struct, contenders, choice, listed, scan_progress(level.n_rows)
+    launch(_STAGE, "list_branches", level.n_rows, *arguments, variant=variant)
+    nodes = Nodes.zeros(cp, params, count)
+    new = NewNodes(
+        level.batch, nodes, Struct("NewNodes", nodes=level.batch.node_table(nodes), rows=listed.rows)
+    )
+    add_up(new, Struct("Lineage", starts=listed.starts, keys=listed.keys, are_branches=True))
+    return Branches(
+        splits, choice.first_branch, listed.first_row, _NewBranches(new, listed, level.n_rows, most_branches)
+    )
+
+
+def open_branches(columns: Columns, branches: Branches, first_number: int) -> tuple[Columns, Level]:
+    assert isinstance(branches.new, _NewBranches)
+    new, listed, n_rows, most_branches = branches.new
+    level = open_nodes(new, first_number)
+    if not level.n_rows:
+        return columns, level
+    routes = cp.empty(n_rows, np.uint64)
+    routes.data.memset_async(0xFF, routes.nbytes, cp.cuda.get_current_stream())
+    arguments = level.struct, level.source, first_number, listed, routes
+    launch(_STAGE, "route_branches", level.n_rows, *arguments, variant=level.batch.variant)
+
+    for shift in _shifts(min(most_branches, len(level.nodes))):
+        n_groups = ceil_div(len(level.nodes), 1 << shift)
+        radix_pass = Struct(
+            "RadixPass",
+            routes=routes,
+            id_bits=level.batch.id_bits,
+            shift=shift,
+            n_nodes=len(level.nodes),
+            start=level.struct.start,
+            offsets=cp.empty(n_groups, np.int32),
+        )
+        n_each = ceil_div(n_groups, _DIGITS)
+        launch(
+            _PARTITION, "offset_groups", n_each * _DIGITS, radix_pass, n_each, scan_progress(n_each * _DIGITS)
+        )
+        columns, n_rows = move_in_place(columns, partial(_move, radix_pass, n_rows)), level.n_rows
+    return columns, level
+
+
+def _tally(columns: Columns, level: Level, contenders: Struct, impurities: Array) -> Array:
+    """Add up the branches of a few slots at a time or, if one has too many, a part of them at a time."""
+    params, n_nodes, variant = level.nodes.params, len(level.nodes), level.batch.variant
+    tallies = cp.zeros((contenders.n_slots, n_nodes, _TALLY_WORDS), np.uint64)
+    schema, features = columns.table.schema, columns.map.feature[columns.map.nominal_columns].tolist()
+    most_categories = max([1, *(len(schema[feature].levels) for feature in features)])
+    most_each = min(level.n_rows, n_nodes * (most_categories + 1))
+    n_labels, threads = sum(params.n_classes), striped_threads(level.n_rows)
+    room = max(GPU_VALUES_PER_PASS, _SUM_WORDS_PER_ROW * level.n_rows) // (2 + n_labels)
+    for slots in spans(contenders.n_slots, min(room // most_each, _MOST_POSITIONS // level.n_rows)):
+        n_slots = slots.stop - slots.start
+        for some in spans(n_slots * most_each, room):
+            count = some.stop - some.start
+            zeros = cp.zeros((2 + n_labels, count), np.int64)
+            sums = Struct(
+                "BranchSums",
+                first_slot=slots.start,
+                first=some.start,
+                count=count,
+                n_labels=n_labels,
+                n_first_labels=params.n_classes[0],
+                contender=zeros[0],
+                n_rows=zeros[1] if params.min_samples_leaf > 1 else None,
+                weights=zeros[2:],
+            )
+            arguments = level.struct, contenders, sums, threads // BLOCK, scan_progress(n_slots * threads)
+            launch(_STAGE, "add_up_branches", n_slots * threads, *arguments, variant=variant)
+            arguments = level.struct.nodes, sums, impurities, int(params.gain_ratio), tallies
+            launch(_STAGE, "tally_branches", count, *arguments, variant=variant)
+    return tallies
+
+
+def _shifts(most_branches: int) -> range:
+    """Those of the radix passes. In the first, no split's branches may reach into more groups than digits."""
+    first = 0
+    while ceil_div(most_branches - 1, 1 << first) >= _DIGITS:
+        first += _DIGIT_BITS
+    return range(first, -1, -_DIGIT_BITS)
+
+
+def _move(radix_pass: Struct, n_rows: int, source: Array, target: Array, line: int) -> None:
+    threads = len(source) * striped_threads(n_rows)
+    move = Struct(
+        "ColumnMove",
+        source=source,
+        target=target[line],
+        pitch=source.shape[1],
+        n_columns=len(source),
+        n_rows=n_rows,
+        progress=scan_progress(threads * _DIGITS),
+    )
+    launch(_PARTITION, "partition_branches", threads, radix_pass, move)
