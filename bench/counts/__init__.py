@@ -66,6 +66,7 @@ WORKLOADS = {
     "missing": Workload(missing=True),
     "outputs": Workload(0, n_outputs=16),
     "monotonic": Workload(parameters={"monotonic_cst": dict.fromkeys(("x4", "x5", "x6", "x7"), 1)}),
+    "absolute_error": Workload(0, parameters={"criterion": "absolute_error"}),
     "splitter": Workload(action="splitter"),
     "predict": Workload(n_trees=10, action="predict"),
 }

@@ -53,6 +53,7 @@ CASES = {
     "monotonic": Case(_TREE, {"monotonic_cst": {"x4": 1, "x5": -1}}),
     "regression": Case(_REGRESSOR, {}, classes=0),
     "Poisson, two outputs": Case(_REGRESSOR, {"criterion": "poisson"}, classes=0, outputs=2),
+    "absolute error": Case(_REGRESSOR, {"criterion": "absolute_error"}, classes=0, nominal=True),
     "forest": Case("RandomForestClassifier", {"n_estimators": 4}),
     "regression forest": Case("RandomForestRegressor", {"n_estimators": 2}, classes=0, missing=True),
 }

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpu_dtree.arrays import Array, gpu_of, move_to
 from gpu_dtree.backends import select_backend
+from gpu_dtree.backends.median.backend import for_criterion
 from gpu_dtree.data.foreign import adopt
 from gpu_dtree.splitter.arguments import read_columns, read_params, read_y
 from gpu_dtree.splitter.sweep import Sweep, sweep_column
@@ -26,7 +27,7 @@ def split_curve(
     if table.n_columns != 1:
         raise ValueError(f"x has {table.n_columns} columns, but a split curve is of one. Select it first.")
     targets, classes = read_y(y, table, params, sample_weight, one_output=True)
-    backend = select_backend(device, table)
+    backend = for_criterion(select_backend(device, table), params)
     with backend.session():
         sweep = sweep_column(backend, table, targets, params)
         return SplitCurve(sweep, classes[0] if classes else None, table.n_rows, gpu_of(x))
@@ -64,7 +65,7 @@ class SplitCurve:
 
     @property
     def value_left(self) -> Array:
-        """The shares of `classes`, with a row for each split; for regression, the means."""
+        """The shares of `classes`, with a row for each split; for regression, the means or medians."""
         return self._sides("value")[0]
 
     @property
@@ -80,7 +81,7 @@ class SplitCurve:
         return self._sides("impurity")[1]
 
     def plot(self, figure: "Figure | None" = None) -> "Figure":
-        """Draw the histogram, shares or means, impurities and gain, and return the figure."""
+        """Draw the histogram, the sides' values and impurities, and gain, and return the figure."""
         from gpu_dtree.splitter.plot import plot_curve
 
         with self._sweep.ordered.backend.session():

@@ -10,6 +10,7 @@ import numpy as np
 from gpu_dtree import criteria
 from gpu_dtree.arrays import Array, device_of, gpu_of, move_to, namespace_of, to_host
 from gpu_dtree.backends import select_backend
+from gpu_dtree.backends.median.backend import for_criterion
 from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.schema import Column
@@ -33,7 +34,7 @@ def impurity(
         xp = namespace_of(y)
         blank = Table(xp.broadcast_to(xp.zeros(1, np.float32), (n_rows, 1)), (Column("x"),))
     targets, _ = read_y(y, blank, params, sample_weight)
-    backend = select_backend(device, blank)
+    backend = for_criterion(select_backend(device, blank), params)
     with backend.session():
         params, samples = prepare(backend, targets, params)
         root = backend.root_stats(params, samples.targets, whole_roots(params, samples)).nodes

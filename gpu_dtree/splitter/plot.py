@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gpu_dtree import criteria
 from gpu_dtree.arrays import spans, to_host
 from gpu_dtree.data.schema import Column
 from gpu_dtree.explain.labels import (
@@ -74,7 +75,8 @@ def plot_curve(
         _draw_one_split(panels[1:], scale(pair), sides, gain, shown)
     else:
         _draw_curves(panels[1:], scale(threshold[drawn]), sides, gain[drawn], shown)
-    label = f"share of {shown[0].label}" if len(shown) == 1 else "class shares" if shown else "mean of y"
+    average = "median of y" if criteria.get(params.criterion).has_medians else "mean of y"
+    label = f"share of {shown[0].label}" if len(shown) == 1 else "class shares" if shown else average
     values.set_ylabel(label if sweep.ordered.samples.weights is None else f"weighted {label}", **PLAIN_TEXT)
     impurities.set_ylabel(f"impurity ({_MEASURES.get(params.criterion, params.criterion.replace('_', ' '))})")
     gains.set(ylabel="gain", ylim=(0, None), xlim=scale(edges[[0, -1]]))

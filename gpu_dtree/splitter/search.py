@@ -8,6 +8,7 @@ from scipy import sparse
 
 from gpu_dtree.arrays import Array, device_of, gpu_of, namespace_of, on_device
 from gpu_dtree.backends import select_backend
+from gpu_dtree.backends.median.backend import for_criterion
 from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.names import feature_names, listed_columns
 from gpu_dtree.data.table import Table, Targets
@@ -42,7 +43,7 @@ class Splitter:
         table = read_columns(X, categorical_features)
         self._params = replace(read_params(criterion, min_samples_leaf, table.n_rows), shares_columns=True)
         targets, _ = read_y(y, table, self._params, sample_weight)
-        self._backend = select_backend(device, table)
+        self._backend = for_criterion(select_backend(device, table), self._params)
         self._gpu, self._has_names = gpu_of(X), feature_names(X) is not None
         self.schema_, self.device_ = table.schema, self._backend.name
         with self._backend.session():

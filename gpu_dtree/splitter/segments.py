@@ -8,12 +8,13 @@ import numpy as np
 
 from gpu_dtree import criteria
 from gpu_dtree.arrays import Array, namespace_of, spans, to_host, values_per_pass
+from gpu_dtree.backends.median.given import leading_medians
 from gpu_dtree.backends.protocol import Backend, Roots, Samples
 from gpu_dtree.criteria.base import TINY
 from gpu_dtree.data.precision import as_float64
 from gpu_dtree.data.table import Table
 from gpu_dtree.params import GrowthParams, Weighting
-from gpu_dtree.records import SUM_BITS, Nodes
+from gpu_dtree.records import SUM_BITS, Nodes, to_fixed_point
 
 
 class Statistics(NamedTuple):
@@ -22,7 +23,7 @@ class Statistics(NamedTuple):
     weight: Array
     """As a share of all the rows'."""
     value: Array
-    """(sets, classes) shares, or (sets, 1) means."""
+    """(sets, classes) shares, or (sets, 1) means or medians."""
     impurity: Array
 
 
@@ -59,6 +60,12 @@ class OrderedRows(NamedTuple):
     def _prefixes(self, sizes: np.ndarray, field: str) -> Array:
         """Targets are measured from the first, so that a side keeps its digits however far the other lies."""
         xp, params, targets = self.backend.xp, self.params, self.samples.targets
+        if criteria.get(params.criterion).has_medians:
+            weights = self.samples.weights
+            weight = (
+                xp.ones(len(self.rows), np.int64) if weights is None else to_fixed_point(weights)[self.rows]
+            )
+            return leading_medians(targets[self.rows, 0], weight, xp.asarray(sizes))[field == "impurity"]
         moves = not params.n_classes and not criteria.get(params.criterion).origin_is_zero
         origin = targets[self.rows[0]] if moves else 0
         moved = self._replace(samples=self.samples._replace(targets=targets - origin))

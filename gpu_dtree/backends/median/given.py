@@ -16,7 +16,7 @@ from gpu_dtree.records import LOSS_LOW_BITS, NO_SPLIT
 def score_sides(level: Level, goes_left: Array, direction: Array | None) -> Array:
     """The scores of some splits of each node, or `NO_SPLIT` for those that are not allowed.
 
-    `goes_left` is (splits, ids). The result, and `direction` under monotonic constraints, are (splits, nodes).
+    `goes_left` is (splits, ids). The result is (splits, nodes), and so is `direction` if there is one.
     """
     xp, rows = namespace_of(goes_left), LevelTargets(level)
     scores = xp.empty((len(goes_left), len(level.nodes)))

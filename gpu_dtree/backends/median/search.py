@@ -11,7 +11,7 @@ from gpu_dtree.backends.column_map import ColumnMap
 from gpu_dtree.backends.hashing import tie_rank
 from gpu_dtree.backends.median import screening
 from gpu_dtree.backends.median.categories import order_categories
-from gpu_dtree.backends.median.groups import Groups, batches
+from gpu_dtree.backends.median.groups import batches
 from gpu_dtree.backends.median.scoring import ID_MASK, LevelTargets, Segments, score_splits, splittable
 from gpu_dtree.backends.median.screening import Bins, Screen
 from gpu_dtree.backends.nominal import MAX_ORDERINGS
