@@ -1,4 +1,4 @@
-// The partition of partition.cu for any number of children: a radix pass over each sorted column, DIGIT_BITS
+// The partition of partition.cu for any number of children: a radix pass over each sorted column, BRANCH_DIGIT_BITS
 // of the next level's node number at a time, from the highest that siblings differ in.
 //
 // A pass gathers *groups*, which are the nodes whose numbers agree above `shift` bits. A group's *digit* is its
@@ -8,8 +8,8 @@
 #include "sides.cuh"
 #include "sorted_columns.cuh"
 
-constexpr int DIGIT_BITS = 6;
-constexpr int DIGITS = 1 << DIGIT_BITS;
+constexpr int BRANCH_DIGIT_BITS = 6;
+constexpr int DIGITS = 1 << BRANCH_DIGIT_BITS;
 
 struct RadixPass {
   const u64* routes;  // by id: | next node | next sorted index |, or all ones for a row that drops out

@@ -20,7 +20,7 @@ from gpu_dtree.params import ROUNDING
 from gpu_dtree.records import Nodes, SplitRecords
 
 _STAGE, _PARTITION = "multiway", "partition_branches"
-_DIGIT_BITS = constant("DIGIT_BITS")
+_DIGIT_BITS = constant("BRANCH_DIGIT_BITS")
 _DIGITS = 1 << _DIGIT_BITS
 _TALLY_WORDS = 3
 _SUM_WORDS_PER_ROW = 4
