@@ -169,6 +169,8 @@ def ties_exactly(node, first, second):
         return True
     if not (node.problem.repeats_rows and are_whole(node.terms) and np.abs(node.terms).sum() < 2**16):
         return False
+    if node.criterion == "absolute_error":
+        return abs(np.diff(node.absolute_gains(np.array([first, second])))[0]) * node.weight < 1e-6
     if node.criterion in ("gini", "squared_error"):
         return node.exact_gain(first) == node.exact_gain(second)
     sums = node.terms[first, 1:].sum(axis=0)

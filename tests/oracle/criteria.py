@@ -9,6 +9,16 @@ ROUNDING = 2.0**-50
 """A few float64 roundings."""
 FIXED_POINT = 2.0**-58
 """A few units of the 61-bit integers in which a node's sums are kept."""
+NEAR_HALF = 2.0**-40
+"""Two weights that differ by this share of their sum balance."""
+
+
+def weighted_median(values, weights):
+    """The middle of the values that leave at most half of the weight on either side."""
+    order = np.argsort(values)
+    values, weights = values[order], weights[order].astype(WIDE)
+    half = weights.sum() * (1 - NEAR_HALF) / 2
+    return (values[weights.cumsum() >= half][0] + values[::-1][weights[::-1].cumsum() >= half][0]) / 2
 
 
 def x_log_ratio(x, y):
@@ -33,13 +43,18 @@ class Node:
         self.shares = weights / self.weight
         if problem.n_classes:
             self.channels = np.hstack([y[:, None] == np.unique(y) for y in self.y.T]).astype(WIDE)
-        elif self.criterion == "squared_error":
+        elif self.criterion in ("squared_error", "absolute_error"):
             self.channels = self.y.astype(WIDE) - self.y[weights.argmax()]
         else:
             self.channels = self.y.astype(WIDE) * self.varies  # or a constant output would add its rounding
         self.terms = np.column_stack([np.ones(len(rows), WIDE), weights, weights[:, None] * self.channels])
         self.means = self.shares @ self.channels
-        self.impurity = self.shares @ self._loss(self.channels, self.means) if self.varies.any() else WIDE(0)
+        if self.criterion == "absolute_error":
+            self.impurity = self.shares @ np.abs(self.y.astype(WIDE) - self.value()[:, 0]).mean(axis=1)
+        else:
+            self.impurity = (
+                self.shares @ self._loss(self.channels, self.means) if self.varies.any() else WIDE(0)
+            )
         # Each row, or each repeat of one, is rounded to a unit of the greatest sum that so many could reach.
         repeats = self.weight if problem.repeats_rows else len(rows) ** 2 * self.shares.max()
         self.sum_noise = FIXED_POINT * repeats
@@ -60,6 +75,8 @@ class Node:
         span = np.ptp(self.channels, axis=0).max()
         if self.criterion == "squared_error":
             return self.sum_noise * span**2
+        if self.criterion == "absolute_error":
+            return 4 * self.noise * span + 2 * NEAR_HALF * self.impurity
         if self.criterion == "gini":
             return self.noise
         # A logarithm is at most about 64. And the mean of a side that weighs only a few units is coarse.
@@ -76,6 +93,14 @@ class Node:
             for side in (left, right)
         )
 
+    def absolute_gains(self, goes_left):
+        """For a matrix with a line for each split. Each side tries every target for its value."""
+        gains = np.full(len(goes_left), self.impurity)
+        for y in self.channels.T:
+            errors = self.shares[:, None] * np.abs(y[:, None] - np.unique(y))
+            gains -= sum((side @ errors).min(axis=1) for side in (goes_left, ~goes_left)) / self.n_outputs
+        return gains
+
     def plain_gain(self, goes_left):
         """The same for one cut, the long way round."""
         children = Node(self.problem, self.rows[goes_left]), Node(self.problem, self.rows[~goes_left])
@@ -87,7 +112,9 @@ class Node:
         return sum(Fraction(sum(int(each) ** 2 for each in sums[2:]), int(sums[1])) for sums in sides)
 
     def value(self):
-        """Class shares or means, in the shape of a line of `tree_.value`."""
+        """Class shares, means or medians, in the shape of a line of `tree_.value`."""
+        if self.criterion == "absolute_error":
+            return np.array([[weighted_median(y, self.shares)] for y in self.y.T])
         if not self.problem.n_classes:
             return (self.y[0] + self.shares @ (self.y.astype(WIDE) - self.y[0]))[:, None]
         classes = np.arange(max(self.problem.n_classes))

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tests.oracle.criteria import weighted_median
+
 MOST_LEVELS_TRIED_IN_FULL = 12
 MOST_ORDERINGS = 8
 
@@ -20,11 +22,14 @@ class Cuts:
         np.add.at(sums, self.group, node.terms)
         groups = np.arange(self.n_groups)
         self.subsets = None
-        if self.nominal and self.n_groups <= MOST_LEVELS_TRIED_IN_FULL:
+        has_medians = node.criterion == "absolute_error"
+        if self.nominal and not has_medians and self.n_groups <= MOST_LEVELS_TRIED_IN_FULL:
             self.subsets = np.arange(1, 2 ** (self.n_groups - 1))[:, None] >> groups & 1 == 1
             left, right = self.subsets @ sums, ~self.subsets @ sums
         else:
-            if self.nominal:
+            if self.nominal and has_medians:
+                self.prefixes = list(_prefixes_by_median(node, self.group, self.n_groups))
+            elif self.nominal:
                 self.prefixes = list(_prefixes_by_mean(node, sums))
             else:
                 self.prefixes = [(groups, groups[1:])]
@@ -34,7 +39,12 @@ class Cuts:
             right = np.vstack(
                 [sums[order[::-1]].cumsum(axis=0)[::-1][sizes] for order, sizes in self.prefixes]
             )
-        self.gains = np.where(allowed(node, left, right), node.gains(left, right), -np.inf)
+        if has_medians:
+            sides = np.array([self.goes_left(index) for index in range(len(left))], bool)
+            gains = node.absolute_gains(sides.reshape(-1, len(node.rows)))
+        else:
+            gains = node.gains(left, right)
+        self.gains = np.where(allowed(node, left, right), gains, -np.inf)
         self.best = self.gains.max(initial=-np.inf)
 
     def goes_left(self, index):
@@ -64,6 +74,16 @@ def _prefixes_by_mean(node, sums):
         highest, lowest = means[order] + blur, means[order] - blur
         apart = np.maximum.accumulate(highest)[:-1] < np.minimum.accumulate(lowest[::-1])[::-1][1:]
         yield order, 1 + np.flatnonzero(apart)
+
+
+def _prefixes_by_median(node, group, n_groups):
+    """Order the categories by each output's median, and split where it changes."""
+    is_rare = np.bincount(group) < node.problem.min_category_rows * (n_groups > MOST_LEVELS_TRIED_IN_FULL)
+    for y, of_node in zip(node.y.T[:MOST_ORDERINGS], node.value()[:, 0], strict=False):
+        medians = [weighted_median(y[group == each], node.shares[group == each]) for each in range(n_groups)]
+        medians = np.where(is_rare, of_node, medians)
+        order = np.argsort(medians)
+        yield order, 1 + np.flatnonzero(np.diff(medians[order]))
 
 
 def allowed(node, left, right, *, doubt=False):

@@ -98,6 +98,7 @@ class Problem:
         self.min_leaf_weight = model.min_weight_fraction_leaf * self.total_weight
         exact = self.repeats_rows and are_whole(model.min_weight_fraction_leaf * 1024)
         self.leaf_weight_slack = 0 if exact else 1e-12 * self.min_leaf_weight
+        self.min_category_rows = model.min_samples_category
         self.min_decrease = model.min_impurity_decrease
         self.max_depth = model.max_depth or math.inf
         self.max_leaves = model.max_leaf_nodes or math.inf
