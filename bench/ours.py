@@ -168,17 +168,18 @@ def peak_bytes(run: Run) -> int:
     """The most GPU memory that the arrays made by `run` hold at one time, in any of CuPy's pools."""
     import cupy
 
-    live: dict[int, int] = {}
+    live: dict[int, range] = {}
     peak = 0
 
     class Watcher(cupy.cuda.MemoryHook):
-        def malloc_postprocess(self, mem_ptr: int, mem_size: int, **_: int) -> None:
+        def malloc_postprocess(self, mem_ptr: int, mem_size: int, pmem_id: int, **_: int) -> None:
             nonlocal peak
-            live[mem_ptr] = mem_size
-            peak = max(peak, sum(live.values()))
+            if not any(mem_ptr in block for block in live.values()):  # a fit has a pool within its blocks
+                live[pmem_id] = range(mem_ptr, mem_ptr + mem_size)
+                peak = max(peak, sum(map(len, live.values())))
 
-        def free_postprocess(self, mem_ptr: int, **_: int) -> None:
-            live.pop(mem_ptr, None)
+        def free_postprocess(self, pmem_id: int, **_: int) -> None:
+            live.pop(pmem_id, None)
 
     with Watcher():
         run()

@@ -6,7 +6,8 @@
 
 template <bool WIDE> struct KeyType { typedef u32 Type; };
 template <> struct KeyType<true> { typedef u64 Type; };
-typedef KeyType<sizeof(VALUE) == 8>::Type Key;
+constexpr bool IS_WIDE = sizeof(VALUE) == 8;
+typedef KeyType<IS_WIDE>::Type Key;
 
 constexpr bool IS_FLOAT = (VALUE)0.5 != 0;
 constexpr Key MISSING = ~(Key)0;
@@ -19,7 +20,7 @@ template <class Bits> __device__ inline Bits key_of_float(Bits bits, Bits infini
 
 // 64-bit integers are compared as float64, as they are at predict.
 __device__ inline Key key_of(VALUE value, bool& is_infinite) {
-  if (sizeof(VALUE) == 8) return (Key)key_of_float((u64)__double_as_longlong((double)value), 0x7ffull << 52, is_infinite);
+  if (IS_WIDE) return (Key)key_of_float((u64)__double_as_longlong((double)value), 0x7ffull << 52, is_infinite);
   if (IS_FLOAT) return key_of_float(__float_as_uint((float)value), 0xffu << 23, is_infinite);
   return (Key)((i64)value + ((VALUE)-1 < (VALUE)1 ? 1ll << 31 : 0));
 }
@@ -70,15 +71,25 @@ struct RowIndices {
 };
 
 // | feature | 32-bit key | sorted index |, so that one flat radix sort orders several features.
-KERNEL pack_keys(const u32* keys, i64 n_keys, RowIndices indices, u64* packed) {
+// A 64-bit key gives its low half. Once those are sorted, as `by_low`, it gives | feature | high half | position |.
+KERNEL pack_keys(const Key* keys, i64 n_keys, RowIndices indices, const u64* by_low, u64* packed) {
   const u32 at = (u32)thread_index(), n_rows = (u32)indices.n_rows;
-  if (at < n_keys) packed[at] = ((u64)(at / n_rows) << 32 | keys[at]) << indices.n_bits | indices.of(at % n_rows);
+  if (at >= n_keys) return;
+  const u32 feature = at / n_rows, position = at % n_rows;
+  u32 half, tail;
+  if (IS_WIDE && by_low) {
+    const u32 row = (u32)by_low[at] & ((1u << indices.id_bits) - 1);
+    half = (u32)((u64)keys[at - position + row] >> 32), tail = position;
+  } else {
+    half = (u32)keys[at], tail = indices.of(position);
+  }
+  packed[at] = ((u64)feature << 32 | half) << indices.n_bits | tail;
 }
 
-// Some features, sorted and laid end to end.
+// Some features, packed, sorted and laid end to end.
 struct SortedKeys {
-  const u64* words;  // packed keys, or 64-bit keys
-  const i64* order;  // for 64-bit keys, where each was before the sort
+  const u64* words;
+  const u64* by_low;  // for 64-bit keys
   i64 n_words;
 };
 
@@ -88,9 +99,13 @@ KERNEL write_columns(SortedKeys sorted, RowIndices indices, const i64* first_col
   const u32 at = (u32)thread_index(), n_rows = (u32)indices.n_rows;
   if (at >= sorted.n_words) return;
   const u32 feature = at / n_rows, position = at % n_rows;
-  const u64 word = sorted.words[at];
-  u32 index = sorted.order ? indices.of((u32)sorted.order[at] % n_rows) : (u32)word & ((1u << indices.n_bits) - 1);
-  if (position == 0 || (word ^ sorted.words[at - 1]) >> (sorted.order ? 0 : indices.n_bits)) index |= NEW_VALUE;
+  const u32 tail = (1u << indices.n_bits) - 1;
+  u64 word = sorted.words[at], before = position ? sorted.words[at - 1] : word, change = word ^ before;
+  if (IS_WIDE) {
+    const u64* by_low = sorted.by_low + (at - position);
+    word = by_low[word & tail], change |= word ^ by_low[before & tail];
+  }
+  const u32 index = ((u32)word & tail) | (position == 0 || change >> indices.n_bits ? NEW_VALUE : 0);
   u32* column = columns + first_column[feature] * pitch;
   column[position] = index;
   if (rotation[feature]) column[pitch + (position + (u32)rotation[feature]) % n_rows] = index;

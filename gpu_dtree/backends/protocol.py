@@ -175,8 +175,14 @@ class Backend(Protocol):
     name: str
     xp: Any
 
-    def session(self) -> AbstractContextManager[Any]:
-        """The context of all work: it selects the device, and frees its memory after a failure."""
+    def session(self, for_fit: bool = False) -> AbstractContextManager[Any]:
+        """The context of all work. It selects the device, and owns the arrays that are made in it.
+
+        After a failure, none of them may be used. After a fit's session, only those passed to `keep` may.
+        """
+
+    def keep(self, trees: list[Tree]) -> list[Tree]:
+        """A batch's trees, made to outlive the fit's session."""
 
     def asarray(self, array: Array) -> Array:
         """`array` on this backend."""

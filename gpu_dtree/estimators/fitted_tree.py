@@ -1,12 +1,14 @@
 """`tree_`: a tree's arrays, with the methods that tools written for scikit-learn call on them."""
 
+import os
 import sys
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, to_host
+from gpu_dtree.arrays import Array, on_device, to_host
 from gpu_dtree.backends import select_backend
 from gpu_dtree.data.features import read_table_as
 from gpu_dtree.data.foreign import adopt
@@ -30,6 +32,8 @@ class FittedTree(Tree):
     def __init__(self, tree: Tree, encoded: Mapping[int, str]) -> None:
         super().__init__(tree.arrays, tree.n_features, tuple(tree.n_classes.tolist()))
         self._encoded = encoded
+        if any(map(on_device, self.arrays.values())):
+            _ON_GPU.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         plain = Tree(self.host_arrays(), self.n_features, tuple(self.n_classes.tolist()))
@@ -68,3 +72,17 @@ class FittedTree(Tree):
                 f"{tools} cannot read the splits on column {self._encoded[used[0]]!r}, which holds "
                 f"categories, times or very large numbers. Use the estimator's own {methods}."
             )
+
+
+_ON_GPU: WeakSet[FittedTree] = WeakSet()
+"""Not plain trees: a traceback may hold those of a failed fit, whose memory is gone."""
+
+
+def _fetch_all() -> None:
+    """A forked child cannot use its parent's GPU, so it needs every tree on the host."""
+    while _ON_GPU:
+        _ON_GPU.pop().host_arrays()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_fetch_all)

@@ -56,7 +56,7 @@ def grow_trees(
     backend = for_criterion(backend, params)
     if params.splitter == "random":
         backend = RandomSplits(backend)
-    with backend.session():
+    with backend.session(for_fit=True):
         params, samples = prepare(backend, targets, params, bootstrap)
         bagger = bootstrap and Bagger(backend.xp, table.n_rows, samples.weights, bootstrap.n_draws)
         with timed("presort", backend.xp):
@@ -65,10 +65,13 @@ def grow_trees(
             with (meter := _Meter(progress, params.n_rows, params.n_rows)):
                 return [grow_multiway(backend, grower.columns, params, samples, seeds[0], meter.update)]
         if len(seeds) == 1:
-            return grower.grow_batch(seeds, progress)
-        if backend.name == "cpu":
-            return _grow_in_parallel(grower, seeds, n_jobs, progress)
-        return _grow_within_memory(grower, seeds, progress)
+            trees = grower.grow_batch(seeds, progress)
+        elif backend.name == "cpu":
+            trees = _grow_in_parallel(grower, seeds, n_jobs, progress)
+        else:
+            trees = _grow_within_memory(grower, seeds, progress)
+        del samples, bagger, grower  # so that the session ends with no array in use
+        return trees
 
 
 class Grower(NamedTuple):
@@ -118,7 +121,7 @@ class Grower(NamedTuple):
                 records = history.close()
                 rules.finish(records.splits)
                 trees = assemble_trees(backend, columns, records)
-        return [prune(tree, params.ccp_alpha) for tree in trees]
+        return backend.keep([prune(tree, params.ccp_alpha) for tree in trees])
 
     def batch_size(self) -> int:
         return max(1, self.columns.batch_rows() // self.params.n_rows)

@@ -1,13 +1,11 @@
 """A fitted tree: flat, read-only arrays under scikit-learn's names."""
 
-import os
 from collections.abc import Iterator, Mapping
 from typing import Any
-from weakref import WeakSet
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, on_device, to_host
+from gpu_dtree.arrays import Array, to_host
 
 LEAF = -1
 """`children_left` and `children_right` of a leaf."""
@@ -96,8 +94,6 @@ class Tree:
         self.arrays = dict(arrays)
         self.n_features = n_features
         self.n_classes = np.array(n_classes, np.intp)
-        if any(map(on_device, self.arrays.values())):
-            _ON_GPU.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tree, (self.host_arrays(), self.n_features, tuple(self.n_classes.tolist()))
@@ -165,16 +161,3 @@ class Tree:
         span = slice(*np.searchsorted(self.category_node, [node, node + 1]))
         codes, left = self.category_code[span], self.category_goes_left[span].astype(bool)
         return codes[left], codes[~left]
-
-
-_ON_GPU: WeakSet[Tree] = WeakSet()
-
-
-def _fetch_all() -> None:
-    """A forked child cannot use its parent's GPU, so it needs every tree on the host."""
-    while _ON_GPU:
-        _ON_GPU.pop().host_arrays()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_fetch_all)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -112,13 +114,19 @@ def test_prediction_survives_a_failure_of_each_allocation(simulator, cuda, pool,
     def predict():
         return to_host(predictor.mean_value(table, use=lambda tree: cuda.ones(120, bool))).ravel().tolist()
 
+    def allocate_before(failing, size):
+        simulator.fail_allocation = max(failing, simulator.allocations + 1)
+        return pool.malloc(size)
+
     before = pool.used_bytes()
     simulator.reset_counters()
     predict()
     for failing in range(1, simulator.allocations + 1):
         simulator.reset_counters()
-        simulator.fail_allocation = failing
-        with pytest.raises(MemoryError, match="Too little memory on cuda:0") as kept:
+        with (
+            cuda.cuda.using_allocator(partial(allocate_before, failing)),
+            pytest.raises(MemoryError, match="Too little memory on cuda:0") as kept,
+        ):
             predict()
         assert pool.used_bytes() == before, kept.traceback
     simulator.fail_allocation = None

@@ -43,14 +43,17 @@ def count(simulator, counter, model, data):
 def test_a_tree_that_fails_at_each_step(simulator, pool, counter, switch, error):
     model, data = tree(), mixed_data(0)
     n_steps, expected = count(simulator, counter, model, data), on_cpu(model, *data)
-    assert_same_tree(model, expected)
-    before = pool.used_bytes()
+    before, kept = pool.used_bytes(), []
     for step in range(1, n_steps):
         simulator.reset_counters()
         setattr(simulator, switch, step)
-        with pytest.raises(error, match="bytes free" if error is MemoryError else None) as kept:
-            model.fit(*data)
-        assert pool.used_bytes() == before, (step, kept)
+        try:
+            assert_same_tree(clone(model).fit(*data), expected)  # the workspace asks for a block twice
+        except error as caught:
+            kept.append(caught)
+        assert pool.used_bytes() == before, step
+    assert len(kept) > 0.9 * n_steps
+    assert error is KeyboardInterrupt or all("free" in str(each) for each in kept)
     setattr(simulator, switch, None)
     assert_same_tree(model, expected)
     assert_same_tree(clone(model).fit(*data), expected)
@@ -67,7 +70,7 @@ def test_a_forest_that_runs_out_of_memory_while_growing_shrinks_its_batch(simula
         try:
             fitted = clone(model).fit(*data)
         except MemoryError:
-            assert "line_up_roots" not in simulator.kernels  # it failed in the sort, which no batch can help
+            assert "gather_roots" not in simulator.kernels  # it failed in the sort, which no batch can help
         else:
             assert_same_forest(fitted, expected)
             survived.append(step)

@@ -101,7 +101,7 @@ class Simulator(Settings):
     allocations: int = 0
     """From CuPy's pools."""
     peak_bytes: int = 0
-    """The most that the pools have had in use on one device."""
+    """The most that CuPy's default pool has had in use on one device."""
     replaying: bool = False
     pool_hook: Any = None
 

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import c_uint64, c_void_p
@@ -11,8 +10,6 @@ from typing import Any
 
 from tests.simulator.controls import DeviceFault, native, simulator
 
-_used_bytes: Counter[int] = Counter()
-
 
 class _PoolWatcher:
     name = "simulator"
@@ -20,16 +17,14 @@ class _PoolWatcher:
     def malloc_preprocess(self, device_id: int, size: int, mem_size: int) -> None:
         simulator.allocations += 1
         if simulator.allocations == simulator.fail_allocation:
-            raise sys.modules["cupy"].cuda.memory.OutOfMemoryError(mem_size, _used_bytes[device_id])
+            raise sys.modules["cupy"].cuda.memory.OutOfMemoryError(mem_size, _used_bytes())
 
     def malloc_postprocess(self, device_id: int, size: int, mem_size: int, mem_ptr: int, **_: int) -> None:
         if mem_ptr:
-            _used_bytes[device_id] += mem_size
-            simulator.peak_bytes = max(simulator.peak_bytes, _used_bytes[device_id])
+            simulator.peak_bytes = max(simulator.peak_bytes, _used_bytes())
             _lay_out(device_id, mem_ptr, size, mem_size)
 
     def free_preprocess(self, device_id: int, mem_size: int, mem_ptr: int, **_: int) -> None:
-        _used_bytes[device_id] -= mem_size
         _lay_out(device_id, mem_ptr, 0, mem_size)
 
 
@@ -57,11 +52,17 @@ def pools_in_every_thread(memory_hook: Any) -> Iterator[None]:
         hooks[0].__enter__()
 
 
+def _used_bytes() -> int:
+    """A fit's private pool lives within blocks of this one."""
+    return sys.modules["cupy"].get_default_memory_pool().used_bytes()
+
+
 def _lay_out(device: int, address: int, n_bytes: int, room: int) -> None:
     if sys.is_finalizing():
         return
     # An array may be collected in a later test, where CuPy has no GPU to ask about streams.
-    stream = sys.modules["cupy.cuda.stream"].get_current_stream(device).ptr if simulator.present else 0
+    current = sys.modules["cupy.cuda.stream"].get_current_stream(device) if simulator.present else None
+    stream = getattr(current, "serves", current.ptr) if current else 0  # see `_Shelf` in the workspace
     native().simulator_lay_out(c_void_p(address), c_uint64(n_bytes), c_uint64(room), c_void_p(stream))
 
 

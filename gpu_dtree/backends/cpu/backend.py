@@ -39,11 +39,14 @@ class CpuBackend:
     open_branches = staticmethod(open_branches)
     assemble = staticmethod(assemble)
 
-    def session(self) -> AbstractContextManager[None]:
+    def session(self, for_fit: bool = False) -> AbstractContextManager[None]:
         # glibc hands large blocks back to the kernel until it has seen a larger one freed, up to 32 MiB. In a
         # new process, faulting temporaries in again and again would double a fit's time.
         np.empty(31 << 20, np.uint8)
         return nullcontext()
+
+    def keep(self, trees: list[Tree]) -> list[Tree]:
+        return trees
 
     def free_bytes(self) -> int:
         """No limit is set on records and trees: `presort` alone asks the operating system."""

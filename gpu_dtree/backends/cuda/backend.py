@@ -1,8 +1,7 @@
 """The backend that runs on one GPU."""
 
-import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import cupy as cp
@@ -10,7 +9,6 @@ import cupy as cp
 from gpu_dtree.arrays import Array
 from gpu_dtree.backends.cuda.assemble import assemble
 from gpu_dtree.backends.cuda.best_split import all_scores, best_split, sorted_candidates
-from gpu_dtree.backends.cuda.memory import free_bytes
 from gpu_dtree.backends.cuda.multiway import choose_branches, open_branches
 from gpu_dtree.backends.cuda.node_stats import child_stats, root_stats
 from gpu_dtree.backends.cuda.open_nodes import open_nodes
@@ -19,10 +17,8 @@ from gpu_dtree.backends.cuda.predict import CudaPredictor
 from gpu_dtree.backends.cuda.presort import presort
 from gpu_dtree.backends.cuda.sampling import draw_bags, sample_features
 from gpu_dtree.backends.cuda.transfer import synchronize, to_current_gpu
+from gpu_dtree.backends.cuda.workspace import Workspace, current_workspace, is_out_of_memory
 from gpu_dtree.model.tree import Tree
-
-_OUT_OF_MEMORY = 2
-"""The status of a failed allocation, in CUDA's runtime and driver alike."""
 
 
 class CudaBackend:
@@ -53,55 +49,27 @@ class CudaBackend:
             return to_current_gpu(array)
 
     @contextmanager
-    def session(self) -> Iterator[None]:
-        """Make the GPU current; after a failure, give its memory back.
-
-        The frame that holds the `with` is still running then, and so keeps its variables for as
-        long as the exception lives. Hold large arrays in a function called from inside the `with`.
-        """
+    def session(self, for_fit: bool = False) -> Iterator[None]:
         with cp.cuda.Device(self.index):
             try:
-                yield
-                synchronize()  # models outlive the call, and may be read on any stream
-            except BaseException as error:
-                _release_memory(error)
-                if _is_out_of_memory(error):
+                with Workspace(for_fit).open():
+                    yield
+                    synchronize()  # models outlive the call, and may be read on any stream
+            except Exception as error:
+                if is_out_of_memory(error):
                     raise MemoryError(
                         f"Too little memory on {self.name}, which has {self.free_bytes():,} bytes free. "
-                        f'CuPy says: "{error}" Free some GPU memory, use less data, or set device="cpu".'
+                        f'{error} Free some GPU memory, use less data, or set device="cpu".'
                     ) from error
                 raise
 
+    def keep(self, trees: list[Tree]) -> list[Tree]:
+        return current_workspace().keep(trees)
+
     def free_bytes(self) -> int:
         with cp.cuda.Device(self.index):
-            return free_bytes()
+            return current_workspace().free_bytes()
 
     def predictor(self, trees: Sequence[Tree]) -> CudaPredictor:
         with self.session():
             return CudaPredictor(self, trees)
-
-
-def _is_out_of_memory(error: BaseException) -> bool:
-    if isinstance(error, cp.cuda.runtime.CUDARuntimeError | cp.cuda.driver.CUDADriverError):
-        return bool(error.status == _OUT_OF_MEMORY)
-    in_a_sort = isinstance(error, MemoryError) and str(error) == "std::bad_alloc"
-    return in_a_sort or isinstance(error, cp.cuda.memory.OutOfMemoryError)
-
-
-def _release_memory(error: BaseException) -> None:
-    """A notebook keeps the last traceback, and with it every array that its frames name."""
-    for each in filter(None, (error, error.__cause__)):
-        traceback.clear_frames(each.__traceback__)
-        _cut_at_closure(each)
-    with suppress(cp.cuda.runtime.CUDARuntimeError):  # a broken context must not hide the first error
-        cp.get_default_memory_pool().free_all_blocks()
-
-
-def _cut_at_closure(error: BaseException) -> None:
-    """Even a cleared frame holds its function's closure. From such a frame on, keep the text alone."""
-    link = error.__traceback__
-    while link is not None and (rest := link.tb_next) is not None:
-        if rest.tb_frame.f_code.co_freevars:
-            error.add_note("Raised in:\n" + "".join(traceback.format_tb(rest)).rstrip())
-            link.tb_next = None
-        link = link.tb_next

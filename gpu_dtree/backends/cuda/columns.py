@@ -8,9 +8,10 @@ import numpy as np
 from gpu_dtree.arrays import Array, on_device, to_host
 from gpu_dtree.backends.column_map import ColumnMap
 from gpu_dtree.backends.cuda.launch import Struct, launch, matrix_struct
-from gpu_dtree.backends.cuda.memory import Footprint, free_bytes
+from gpu_dtree.backends.cuda.memory import Footprint
 from gpu_dtree.backends.cuda.transfer import to_current_gpu
 from gpu_dtree.backends.cuda.variants import Variant
+from gpu_dtree.backends.cuda.workspace import current_workspace
 from gpu_dtree.data.table import Table
 
 BATCH_ROWS = 1 << 26
@@ -48,7 +49,7 @@ class Columns(NamedTuple):
 
     def batch_rows(self) -> int:
         """Half of the free memory; the rest is for the trees."""
-        return min(BATCH_ROWS, free_bytes() // (2 * self.footprint.batch_row_bytes()))
+        return min(BATCH_ROWS, current_workspace().free_bytes() // (2 * self.footprint.batch_row_bytes()))
 
     def values(self, rows: Array, features: Array) -> Array:
         return read_values(self.table, rows, features)

@@ -15,15 +15,9 @@ from gpu_dtree.backends.column_map import ColumnMap
 from gpu_dtree.backends.cuda.columns import Columns
 from gpu_dtree.backends.cuda.launch import BLOCK, WARP, Struct, ceil_div, launch, matrix_struct
 from gpu_dtree.backends.cuda.level import INDEX_BITS, index_bits
-from gpu_dtree.backends.cuda.memory import (
-    INDEX_BYTES,
-    Footprint,
-    free_bytes,
-    pitch_of,
-    refuse_unless_free,
-    spare_columns,
-)
-from gpu_dtree.backends.cuda.transfer import block_bytes, device_blocks, to_current_gpu
+from gpu_dtree.backends.cuda.memory import INDEX_BYTES, Footprint, pitch_of, spare_columns
+from gpu_dtree.backends.cuda.reservation import reserve
+from gpu_dtree.backends.cuda.transfer import device_blocks, to_current_gpu
 from gpu_dtree.backends.cuda.variants import Variant
 from gpu_dtree.backends.protocol import Samples
 from gpu_dtree.data.table import Table
@@ -36,17 +30,15 @@ _STAGE = "presort"
 def presort(table: Table, params: GrowthParams, samples: Samples) -> Columns:
     table = replace(table, values=to_current_gpu(table.values)) if table.on_device else table
     n_rows, n_features, variant = table.n_rows, table.n_columns, Variant.of_values(table.values.dtype)
-    n_nominal, wide_keys = int(table.of_kind("nominal").sum()), table.values.dtype.itemsize == 8
-    footprint = Footprint(params, n_rows, n_features, n_features, n_nominal, wide_keys, block_bytes(table))
-    free = free_bytes()
-    buffer = _allocate(footprint, free)
-    keys, n_missing = _make_keys(table, buffer, wide_keys)
+    footprint = Footprint.of(table, params)
+    buffer, spare_bytes = _allocate(footprint)
+    keys, n_missing = _make_keys(table, buffer, footprint.wide_keys)
     column_map = ColumnMap(table, params, n_missing)
     if len(column_map) > n_features:  # reading X again takes less memory than keeping both buffers
         footprint = footprint._replace(n_columns=len(column_map))
         del buffer, keys
-        buffer = _allocate(footprint, free)
-        keys, _ = _make_keys(table, buffer, wide_keys)
+        buffer, spare_bytes = _allocate(footprint)
+        keys, _ = _make_keys(table, buffer, footprint.wide_keys)
 
     id_bits, class_bits = index_bits(params, n_rows)
     classes = samples.targets if class_bits else None
@@ -55,8 +47,8 @@ def presort(table: Table, params: GrowthParams, samples: Samples) -> Columns:
     )
     first, last = column_map.of_feature[:, 0], column_map.of_feature[:, -1]
     first_column, rotation = cp.asarray(np.stack([first, n_missing * (last > first)]))
-    for features in spans(n_features, footprint.sort_features):
-        ordered = _sort_wide(keys[features]) if wide_keys else _sort_packed(keys[features], indices, variant)
+    for features in spans(n_features, min(footprint.sort_features, 1 << (32 - indices.n_bits))):
+        ordered = _sort(keys[features], indices, variant)
         arguments = indices, first_column[features], rotation[features], buffer, buffer.shape[1]
         launch(_STAGE, "write_columns", ordered.n_words, ordered, *arguments, variant=variant)
         del ordered
@@ -66,19 +58,17 @@ def presort(table: Table, params: GrowthParams, samples: Samples) -> Columns:
             binner, buffer[first[feature] : last[feature] + 1, :n_rows], int(n_missing[feature]), id_bits
         )
     on_device = cp.asarray(column_map.words), cp.asarray(column_map.of_feature)
-    spare_bytes = (free - footprint.least_bytes()) // (8 if params.shares_columns else 4)
+    spare_bytes //= 8 if params.shares_columns else 4
     return Columns(table, column_map, *on_device, footprint, buffer, 0, params.shares_columns, spare_bytes)
 
 
-def _allocate(footprint: Footprint, free: int) -> Array:
-    """The buffer, with as many more spare lines as help and as a quarter of the memory left over allows."""
-    needed, pitch, least = footprint.least_bytes(), pitch_of(footprint.n_rows), footprint.buffer_columns
-    refuse_unless_free(needed, free)
-    wanted = (
-        0 if footprint.params.shares_columns else footprint.n_columns + spare_columns(footprint.n_columns)
-    )
-    affordable = least + (free - needed) // (4 * INDEX_BYTES * pitch)
-    return cp.empty((max(least, min(wanted, affordable)), pitch), np.uint32)
+def _allocate(footprint: Footprint) -> tuple[Array, int]:
+    """The buffer, with as many more spare lines as help and as there is room for, and the memory left."""
+    n_columns, line_bytes = footprint.n_columns, INDEX_BYTES * pitch_of(footprint.params.n_rows)
+    wanted = 0 if footprint.params.shares_columns else n_columns + spare_columns(n_columns)
+    buffer, spare_bytes = reserve(footprint, max(0, wanted - footprint.buffer_columns) * line_bytes)
+    n_lines = len(buffer) // line_bytes
+    return buffer[: n_lines * line_bytes].view(np.uint32).reshape(n_lines, -1), spare_bytes
 
 
 def _make_keys(table: Table, buffer: Array, wide_keys: bool) -> tuple[Array, np.ndarray]:
@@ -104,20 +94,17 @@ def _make_keys(table: Table, buffer: Array, wide_keys: bool) -> tuple[Array, np.
     return keys, n_missing
 
 
-def _sort_packed(keys: Array, indices: Struct, variant: Variant) -> Struct:
-    """Only CuPy's 1-D sorts are radix sorts, so the feature and the sorted index ride along in the key."""
-    packed = cp.empty(keys.size, np.uint64)
-    launch(_STAGE, "pack_keys", keys.size, keys, keys.size, indices, packed, variant=variant)
-    packed.sort()
-    return Struct("SortedKeys", words=packed, n_words=keys.size)
+def _sort(keys: Array, indices: Struct, variant: Variant) -> Struct:
+    """Only CuPy's 1-D sorts are radix sorts, so the feature and the sorted index ride along in the key.
 
-
-def _sort_wide(keys: Array) -> Struct:
-    order = cp.argsort(keys.ravel())
-    if len(keys) > 1:
-        feature = (order // keys.shape[1]).astype(np.min_scalar_type(len(keys)))
-        order = order.take(cp.argsort(feature, kind="stable"))
-    return Struct("SortedKeys", words=keys.ravel().take(order), order=order, n_words=keys.size)
+    Keys of 64 bits leave no room for that. They are sorted by their low halves, and then by their high ones.
+    """
+    by_low = packed = None
+    for _ in range(keys.itemsize // 4):
+        by_low, packed = packed, cp.empty(keys.size, np.uint64)
+        launch(_STAGE, "pack_keys", keys.size, keys, keys.size, indices, by_low, packed, variant=variant)
+        packed.sort()
+    return Struct("SortedKeys", words=packed, by_low=by_low, n_words=keys.size)
 
 
 def _group_values(binner: Binner, columns: Array, n_missing: int, id_bits: int) -> None:

@@ -12,9 +12,11 @@ from gpu_dtree.backends.cuda import sampling
 from gpu_dtree.backends.cuda.columns import BATCH_ROWS, read_values
 from gpu_dtree.backends.cuda.launch import Struct, ceil_div, launch, matrix_struct
 from gpu_dtree.backends.cuda.level import Level
-from gpu_dtree.backends.cuda.memory import Footprint, free_bytes, refuse_unless_free
-from gpu_dtree.backends.cuda.transfer import block_bytes, device_blocks, to_current_gpu
+from gpu_dtree.backends.cuda.memory import LEAST_TRIAL_BYTES, TRIAL_ROW_BYTES, Footprint
+from gpu_dtree.backends.cuda.reservation import reserve
+from gpu_dtree.backends.cuda.transfer import device_blocks, to_current_gpu
 from gpu_dtree.backends.cuda.variants import Variant
+from gpu_dtree.backends.cuda.workspace import current_workspace
 from gpu_dtree.backends.random_values import RowMajor
 from gpu_dtree.data.table import Table
 from gpu_dtree.kernel_source import constant, struct_fields
@@ -23,10 +25,6 @@ from gpu_dtree.records import SplitRecords
 
 _STAGE = "random_split"
 _TRIAL_FIELDS = list(struct_fields("Trial"))
-_TRIAL_ROW_BYTES, _LEAST_TRIAL_BYTES = 32, 1 << 22
-"""The room for trials: for each row of the level, and in all. More trials than that take turns."""
-_SORT_ROW_BYTES = 96
-"""Scratch for listing the categories of nominal splits, or for grouping a feature's values."""
 _BUSY_THREADS = 1 << 18
 _LEAST_TILE, _MOST_TILE = 16, 256
 
@@ -34,7 +32,7 @@ _LEAST_TILE, _MOST_TILE = 16, 256
 class Matrix(RowMajor):
     def __init__(self, table: Table, params: GrowthParams, matrix: Array) -> None:
         super().__init__(table, params, matrix)
-        self.struct, self.row_bytes = matrix_struct(matrix), _row_bytes(table, params)
+        self.struct, self.row_bytes = matrix_struct(matrix), Footprint.of(table, params).row_bytes()
         self.info, self.of_feature = cp.asarray(self.map.words), cp.asarray(self.map.of_feature)
         self.variant = Variant.of_targets(params).with_values(matrix.dtype)
 
@@ -43,19 +41,16 @@ class Matrix(RowMajor):
 
     def batch_rows(self) -> int:
         """Half of the free memory; the rest is for the trees."""
-        return min(BATCH_ROWS, free_bytes() // (2 * self.row_bytes))
+        return min(BATCH_ROWS, current_workspace().free_bytes() // (2 * self.row_bytes))
 
 
 def lay_out(table: Table, params: GrowthParams) -> Matrix:
     """A C-ordered table that is on the device is read where it is."""
     table = replace(table, values=to_current_gpu(table.values)) if table.on_device else table
-    matrix = table.values
-    is_copied = not table.on_device or not matrix.flags.c_contiguous or params.max_bins is not None
-    growing = table.n_rows * _row_bytes(table, params) + _LEAST_TRIAL_BYTES
-    kept = is_copied * table.n_rows * table.n_columns * matrix.dtype.itemsize
-    refuse_unless_free(kept + max(block_bytes(table), growing), free_bytes())
-    if is_copied:
-        matrix = cp.empty(matrix.shape, matrix.dtype)
+    matrix, footprint = table.values, Footprint.of(table, params)
+    buffer, _ = reserve(footprint)
+    if not footprint.in_place:
+        matrix = buffer.view(matrix.dtype).reshape(matrix.shape)
         for rows, block in device_blocks(table):
             cp.copyto(matrix[rows], block)
 
@@ -107,7 +102,7 @@ def _turns(columns: Matrix, level: Level, candidates: Array | None, all_at_once:
     """The trials of as many nodes at a time as there is room for. Each turn overwrites the one before."""
     count, n_nodes = len(columns.map) if candidates is None else candidates.shape[1], len(level.nodes)
     width = len(_TRIAL_FIELDS) + 1 + level.nodes.params.n_channels
-    room = max(_LEAST_TRIAL_BYTES, _TRIAL_ROW_BYTES * level.n_rows)
+    room = max(LEAST_TRIAL_BYTES, TRIAL_ROW_BYTES * level.n_rows)
     step = n_nodes if all_at_once else max(1, min(n_nodes, room // (8 * count * width)))
     words = cp.empty((step, count, width), np.int64)
     edges = (
@@ -140,10 +135,3 @@ def _directions(columns: Matrix, level: Level, candidates: Array | None) -> Arra
     return (
         direction[:, None].repeat(len(level.nodes), axis=1) if candidates is None else direction[candidates.T]
     )
-
-
-def _row_bytes(table: Table, params: GrowthParams) -> int:
-    """What each open row takes: as in a fit that has no sorted columns, and its share of the scratch."""
-    plain = Footprint(replace(params, max_features=None), table.n_rows, 0, 0, 0, False, 0).row_bytes()
-    sorts = params.max_bins is not None or bool(table.of_kind("nominal").any())
-    return plain + (params.max_features or 0) + _TRIAL_ROW_BYTES + sorts * _SORT_ROW_BYTES

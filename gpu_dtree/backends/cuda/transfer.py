@@ -17,9 +17,9 @@ import numpy as np
 from scipy import sparse
 
 from gpu_dtree.arrays import Array, on_device, spans
+from gpu_dtree.backends.cuda.memory import CHUNK_BYTES
 from gpu_dtree.data.table import Table
 
-CHUNK_BYTES = 32 << 20
 PIECE_BYTES = 4 << 20
 """What one thread copies at a time. An array of no more than this needs no threads and no ring."""
 BUFFERS = 3
@@ -66,11 +66,6 @@ def device_blocks(table: Table) -> Iterator[tuple[slice, Array]]:
         block = landing[: pinned.size].reshape(pinned.shape, order=order)
         block.set(pinned)
         yield rows, block
-
-
-def block_bytes(table: Table) -> int:
-    """The device memory that `device_blocks` takes for a host table."""
-    return 0 if table.on_device else _chunk_rows(table.values) * _n_bytes(table.values) // table.n_rows
 
 
 def upload(array: np.ndarray) -> Array:

@@ -1,0 +1,33 @@
+"""The memory check. A fit allocates all that it needs, so a refusal is certain under any allocator."""
+
+from contextlib import suppress
+
+import cupy as cp
+import numpy as np
+
+from gpu_dtree.arrays import Array
+from gpu_dtree.backends.cuda.memory import Footprint
+from gpu_dtree.backends.cuda.workspace import DeviceFull, current_workspace
+
+
+def reserve(footprint: Footprint, more_bytes: int = 0) -> tuple[Array, int]:
+    """Set growth's scratch aside. Return the bytes of the fit's buffer, and the memory that is left.
+
+    The buffer gets up to `more_bytes` beyond its need, out of a quarter of that memory.
+    """
+    workspace, least, scratch = current_workspace(), footprint.buffer_bytes(), footprint.scratch_bytes()
+    useful = (least + scratch) * (128 if footprint.params.shares_columns else 8)
+    left = max(0, workspace.make_room(useful) - least - scratch)
+    for size, spare_bytes in (least + min(more_bytes, left // 4), left), (least, 0):
+        with suppress(DeviceFull):
+            buffer = cp.ndarray(size, np.uint8, workspace.lend(size))
+            workspace.reserve(scratch)
+            return buffer, spare_bytes
+        buffer = None
+    needed = footprint.total_bytes()
+    free = workspace.free_bytes() + needed - least - scratch  # the targets and weights are there already
+    raise MemoryError(
+        f"This fit needs {needed:,} bytes of memory on cuda:{cp.cuda.runtime.getDevice()}, but {free:,} are "
+        f"free{', in blocks that are too small' * (free >= needed)}. "
+        'Free some GPU memory, use fewer rows or columns, or set device="cpu".'
+    )

@@ -1,0 +1,200 @@
+"""The owner of the device memory that one call takes.
+
+While a workspace is open, it is CuPy's allocator in this thread. It takes blocks from the user's allocator
+and lends them to arrays. So it can give them back after a failure, although a traceback still names those
+arrays. Nothing that is older than a call may therefore keep an array that the call made.
+
+A fit reserves its whole need before it starts, and cuts its arrays from that with a private pool. That costs
+no more than CuPy's own pool, whatever the user's allocator is. Only the trees outlive a fit: see `keep`.
+"""
+
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
+from functools import lru_cache, partial
+from itertools import accumulate
+from typing import Any
+from weakref import WeakSet
+
+import cupy as cp
+from cupy.cuda import runtime
+
+from gpu_dtree.arrays import on_device
+from gpu_dtree.model.tree import Tree
+
+_OUT_OF_MEMORY = 2
+"""The status of a failed allocation, in CUDA's runtime and driver alike."""
+_ALLOCATION_ERRORS = MemoryError, runtime.CUDARuntimeError, cp.cuda.driver.CUDADriverError
+
+_current: ContextVar["Workspace"] = ContextVar("workspace")
+
+
+class DeviceFull(MemoryError):
+    """The user's allocator, whichever it is, has no block of the size."""
+
+
+class _Loan:
+    """Holds a block for as long as an array points into it, unless the workspace takes it back."""
+
+    def __init__(self, block: Any, size: int, is_pooled: bool) -> None:
+        self.block, self.size, self.is_pooled = block, size, is_pooled
+
+
+class Workspace:
+    def __init__(self, for_fit: bool = False) -> None:
+        """One that opens inside another is independent of it."""
+        outer = _current.get(None)
+        self._allocator: Any = outer._allocator if outer else cp.cuda.get_allocator()
+        owner = getattr(self._allocator, "__self__", None)
+        self._users_pool = owner if isinstance(owner, cp.cuda.MemoryPool) else None
+        self._private_pool = cp.cuda.MemoryPool(partial(self.lend, is_pooled=True)) if for_fit else None
+        self._loans: WeakSet[_Loan] = WeakSet()
+        self._proven_bytes = 0
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            if self._private_pool:
+                self._private_pool.set_limit(size=0)  # a limit in the environment is for the user's pool
+            with cp.cuda.using_allocator(self._private_pool.malloc if self._private_pool else self.lend):
+                yield
+        except BaseException:
+            self._take_back(self._loans)
+            with suppress(runtime.CUDARuntimeError):  # a broken context must not hide the first error
+                self._release_idle()
+            raise
+        else:
+            self._take_back(loan for loan in self._loans if loan.is_pooled)
+        finally:
+            _current.reset(token)
+
+    def lend(self, size: int, is_pooled: bool = False) -> Any:
+        """A pointer to a block of its own."""
+        if not size:
+            return self._allocator(0)
+        loan = _Loan(self._take(size), size, is_pooled)
+        self._loans.add(loan)
+        memory = cp.cuda.UnownedMemory(loan.block.ptr, size, loan, loan.block.device_id)
+        return cp.cuda.MemoryPointer(memory, 0)
+
+    def reserve(self, size: int) -> None:
+        """Set a block aside for the arrays to come. Outside a fit, only prove that there is one."""
+        (self._private_pool.malloc if self._private_pool else self.lend)(size)
+
+    def held_bytes(self) -> int:
+        return sum(loan.size for loan in self._loans if loan.block is not None)
+
+    def free_bytes(self) -> int:
+        """What the allocator is known to have left. It may have more."""
+        free, pool = runtime.memGetInfo()[0], self._users_pool
+        if pool:
+            limit = pool.get_limit()
+            free = min(free + pool.free_bytes(), limit - pool.used_bytes() if limit else 1 << 62)
+        return max(0, free, self._proven_bytes - self.held_bytes())
+
+    def make_room(self, useful: int) -> int:
+        """`free_bytes`, after a search for up to `useful` bytes that seem taken but are not."""
+        if self._private_pool:
+            self._private_pool.free_all_blocks()
+        free, pool = self.free_bytes(), self._users_pool
+        if pool and 4 * pool.free_bytes() > free:
+            pool.free_all_blocks()  # the rest of an idle block would count as free, yet serve only its size
+        if free >= useful or (pool and not _is_integrated()):
+            return free
+        # The driver counts another library's idle memory as taken, and an integrated GPU's page cache too.
+        size = min(useful, runtime.memGetInfo()[1])
+        while size > free:
+            with suppress(*_ALLOCATION_ERRORS):
+                self._allocator(size)
+                self._proven_bytes = size + self.held_bytes()
+                return size
+            size //= 2
+        return free
+
+    def keep(self, trees: list[Tree]) -> list[Tree]:
+        """Move the arrays of a batch's trees out of the private pool: to a block, or else to the host."""
+        views = [
+            (tree.arrays, name, array, array if array.base is None else array.base)
+            for tree in trees
+            for name, array in tree.arrays.items()
+            if on_device(array)
+        ]
+        bases = {id(base): base for *_, base in views}  # the trees share a few arrays
+        *starts, size = accumulate((-(-base.nbytes // 256) * 256 for base in bases.values()), initial=0)
+        try:
+            block = self.lend(size)
+        except DeviceFull:
+            for tree in trees:
+                tree.host_arrays()
+            return trees
+        copies = {key: block + start for key, start in zip(bases, starts, strict=True)}
+        for key, base in bases.items():
+            copies[key].copy_from_device_async(base.data, base.nbytes)
+        for arrays, name, array, base in views:
+            pointer = copies[id(base)] + (array.data.ptr - base.data.ptr if array.size else 0)
+            arrays[name] = cp.ndarray(array.shape, array.dtype, pointer, array.strides)
+        return trees
+
+    def _take(self, size: int) -> Any:
+        with suppress(*_ALLOCATION_ERRORS), _shelf_for(size) if self._users_pool else nullcontext():
+            return self._allocator(size)
+        self._release_idle()
+        try:
+            return self._allocator(size)
+        except _ALLOCATION_ERRORS as error:
+            if isinstance(error, MemoryError) or error.status == _OUT_OF_MEMORY:
+                raise DeviceFull(f"It could not allocate {size:,} bytes more.") from error
+            raise
+
+    def _release_idle(self) -> None:
+        for pool in filter(None, (self._private_pool, self._users_pool or cp.get_default_memory_pool())):
+            pool.free_all_blocks()
+
+    def _take_back(self, loans: Iterable[_Loan]) -> None:
+        for loan in list(loans):
+            loan.block = None
+        if self._private_pool:
+            self._private_pool.free_all_blocks()  # CuPy never frees the idle blocks of a dropped pool
+        self._private_pool = None
+
+
+def current_workspace() -> Workspace:
+    """The innermost that is open. Outside any, one that is not: arrays then belong to CuPy as usual."""
+    return _current.get(None) or Workspace()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, runtime.CUDARuntimeError | cp.cuda.driver.CUDADriverError):
+        return bool(error.status == _OUT_OF_MEMORY)
+    in_a_sort = isinstance(error, MemoryError) and str(error) == "std::bad_alloc"
+    return in_a_sort or isinstance(error, DeviceFull | cp.cuda.memory.OutOfMemoryError)
+
+
+class _Shelf(cp.cuda.Stream):
+    """A list of idle blocks in CuPy's pool, which keeps one for each stream. No work runs on it.
+
+    The pool cuts an array from any larger idle block of the list, and cannot free the rest of that block
+    while the array lives. On a shelf, no block is twice as large as another, and none is the user's.
+    """
+
+    serves: int
+    """The stream on which its blocks are used."""
+
+
+def _shelf_for(size: int) -> _Shelf:
+    stream = cp.cuda.get_current_stream().ptr
+    thread = threading.get_ident() if stream == cp.cuda.Stream.ptds.ptr else None
+    return _shelf(runtime.getDevice(), stream, thread, max(size, 512).bit_length())
+
+
+@lru_cache(256)
+def _shelf(device: int, stream: int, thread: int | None, size_bits: int) -> _Shelf:
+    shelf = _Shelf(non_blocking=True)
+    shelf.serves = stream
+    return shelf
+
+
+def _is_integrated() -> bool:
+    return bool(runtime.deviceGetAttribute(runtime.cudaDevAttrIntegrated, runtime.getDevice()))
