@@ -23,7 +23,8 @@ def warn_unseen(column_name: str, n_rows: int, categories: Sequence[Category], n
         examples += f" (up to {n_withheld:,} of them may have been seen, but not saved with the model)"
     warn_caller(
         f"Column {column_name!r} has {n_rows:,} row{'s' * (n_rows != 1)} with a category unseen at fit: "
-        f"{examples}. Such rows go the way of missing values. Check the spelling, or fit again with them.",
+        f"{examples}. Such rows go the way of missing values, or at a multiway split take the heaviest "
+        "branch. Check the spelling, or fit again with them.",
         UnseenCategoryWarning,
     )
 

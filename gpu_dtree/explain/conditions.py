@@ -95,13 +95,14 @@ def _limits(nodes: Nodes, previous: np.ndarray) -> Limits:
     low, high, listing = np.full((3, size), NONE)
     takes_missing, saw_missing = np.ones(size, bool), np.zeros(size, bool)
     missing_left, saw_here = nodes.field("missing_go_to_left") != 0, nodes.field("saw_missing") != 0
+    has_list = np.bincount(nodes.categories[0], minlength=len(nodes)) > 0
     for splits in nodes.levels:
         left, before = nodes.left[splits], previous[splits]
         right, threshold = left + 1, nodes.threshold[splits]
         low[left], high[left] = low[before], np.where(threshold < np.inf, splits, high[before])
         low[right], high[right] = np.where(threshold > -np.inf, splits, low[before]), high[before]
         for child, missing_comes in (left, missing_left[splits]), (right, ~missing_left[splits]):
-            listing[child] = np.where(np.isnan(threshold), child, listing[before])
+            listing[child] = np.where(has_list[splits], child, listing[before])
             takes_missing[child] = takes_missing[before] & missing_comes
             saw_missing[child] = saw_missing[before] | saw_here[splits]
     return Limits(low, high, listing, takes_missing & saw_missing)

@@ -78,6 +78,7 @@ def check_categories(tool: str, column: Column) -> None:
 def listed_against_missing(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
     """The nodes and codes of the categories that nominal splits do not send the way of missing values."""
     against = tree.category_goes_left != tree.missing_go_to_left[tree.category_node]
+    against &= np.isnan(tree.threshold[tree.category_node])
     return tree.category_node[against], tree.category_code[against]
 
 

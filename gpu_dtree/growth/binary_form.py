@@ -55,13 +55,14 @@ def to_binary(columns: Columns, tree: MultiwayTree) -> Tree:
 
     parts = _Parts(*(array[splits.order == BY_CATEGORY] for array in parts))
     has_missing = np.isnan(code[parts.stop - 1])
-    lists = ~(has_missing & sets_aside[parts.owner])
+    is_aside = has_missing & sets_aside[parts.owner]
     arrays["continues_split"][parts.place] = node_at[parts.place] < 0
     arrays["saw_missing"][parts.place] = has_missing
-    arrays["missing_go_to_left"][parts.place] = lists & (heaviest[parts.owner] < parts.middle)
-    arrays["threshold"][parts.place[~lists]] = np.inf
+    arrays["missing_go_to_left"][parts.place] = ~is_aside & (heaviest[parts.owner] < parts.middle)
+    arrays["threshold"][parts.place[is_aside]] = np.inf
 
-    n_listed = lists * (parts.stop - has_missing - parts.first)
+    n_listed = parts.stop - has_missing - parts.first
+    n_listed[is_aside & (n_listed > 1)] = 0  # the parts below list them
     listed = segment_positions(parts.first, n_listed)
     arrays["category_node"] = parts.place.repeat(n_listed)
     arrays["category_code"] = code[listed].astype(np.int64)

@@ -67,7 +67,8 @@ class Tree:
     `saw_missing` marks the splits whose training rows had a missing value in the split's column.
 
     A multiway split is stored as binary splits on its column. `continues_split` marks all but the top one.
-    One of them may have an infinite threshold and list no category: only missing values go right.
+    One of them may have an infinite threshold: only missing values go right. What it lists only names its
+    left branch.
 
     `value` has shape (nodes, outputs, most classes) and holds class shares, or has shape
     (nodes, outputs, 1) and holds means.

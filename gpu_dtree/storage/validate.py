@@ -99,11 +99,10 @@ class TreeChecker:
         node, code = tree.category_node, tree.category_code
         require(_within(node, tree.node_count), "a category belongs to a node that does not exist")
         has_categories = np.bincount(node, minlength=tree.node_count) > 0
+        matches = (has_categories == np.isnan(tree.threshold)) | np.isposinf(tree.threshold)
+        require(matches.all(), "categories and nominal splits do not match")
         require(
-            (has_categories == np.isnan(tree.threshold)).all(), "categories and nominal splits do not match"
-        )
-        require(
-            _within(code, self.n_categories[tree.feature[node]]),
+            _within(code, (self.n_categories * self.is_nominal)[tree.feature[node]]),
             "a split names a category that does not exist",
         )
         step = np.diff(node)
