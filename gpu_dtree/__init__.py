@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gpu_dtree.data.unseen import UnseenCategoryWarning as UnseenCategoryWarning
+    from gpu_dtree.estimators.estimate import estimate_memory as estimate_memory
     from gpu_dtree.estimators.forest import ExtraTreesClassifier as ExtraTreesClassifier
     from gpu_dtree.estimators.forest import ExtraTreesRegressor as ExtraTreesRegressor
     from gpu_dtree.estimators.forest import RandomForestClassifier as RandomForestClassifier
@@ -32,6 +33,7 @@ _HOMES = {
     "ExtraTreeRegressor": "estimators.tree",
     "ExtraTreesClassifier": "estimators.forest",
     "ExtraTreesRegressor": "estimators.forest",
+    "estimate_memory": "estimators.estimate",
     "load": "estimators.loading",
     "UnseenCategoryWarning": "data.unseen",
     "Splitter": "splitter",

@@ -178,11 +178,12 @@ class Backend(Protocol):
     def session(self, for_fit: bool = False) -> AbstractContextManager[Any]:
         """The context of all work. It selects the device, and owns the arrays that are made in it.
 
-        After a failure, none of them may be used. After a fit's session, only those passed to `keep` may.
+        After a failure, none of them may be used. A fit's must be dropped or passed to `keep`, or they
+        hold on to all of its memory.
         """
 
     def keep(self, trees: list[Tree]) -> list[Tree]:
-        """A batch's trees, made to outlive the fit's session."""
+        """A batch's trees, moved out of the fit's memory."""
 
     def asarray(self, array: Array) -> Array:
         """`array` on this backend."""

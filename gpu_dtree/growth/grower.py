@@ -63,8 +63,9 @@ def grow_trees(
             grower = Grower(backend, backend.presort(table, params, samples), params, samples, bagger)
         if params.multiway:
             with (meter := _Meter(progress, params.n_rows, params.n_rows)):
-                return [grow_multiway(backend, grower.columns, params, samples, seeds[0], meter.update)]
-        if len(seeds) == 1:
+                trees = [grow_multiway(backend, grower.columns, params, samples, seeds[0], meter.update)]
+            backend.keep(trees)
+        elif len(seeds) == 1:
             trees = grower.grow_batch(seeds, progress)
         elif backend.name == "cpu":
             trees = _grow_in_parallel(grower, seeds, n_jobs, progress)

@@ -50,6 +50,7 @@ class Footprint(NamedTuple):
     n_features: int
     n_columns: int
     n_nominal: int
+    most_categories: int
     value_bytes: int
     """Of the table's type."""
     on_device: bool
@@ -59,10 +60,17 @@ class Footprint(NamedTuple):
     @classmethod
     def of(cls, table: Table, params: GrowthParams) -> Self:
         """Until the table is read, no feature is known to need a second column."""
-        n_features, n_nominal = table.n_columns, int(table.of_kind("nominal").sum())
-        value_bytes, on_device = table.values.dtype.itemsize, table.on_device
-        in_place = on_device and table.values.flags.c_contiguous and params.max_bins is None
-        return cls(params, n_features, n_features, n_nominal, value_bytes, on_device, in_place)
+        nominal = [len(column.levels) for column in table.schema if column.kind == "nominal"]
+        return cls(
+            params,
+            n_features=table.n_columns,
+            n_columns=table.n_columns,
+            n_nominal=len(nominal),
+            most_categories=max(nominal, default=0),
+            value_bytes=table.values.dtype.itemsize,
+            on_device=table.on_device,
+            in_place=table.on_device and table.values.flags.c_contiguous and params.max_bins is None,
+        )
 
     @property
     def is_sorted(self) -> bool:

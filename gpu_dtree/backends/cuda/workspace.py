@@ -9,10 +9,11 @@ no more than CuPy's own pool, whatever the user's allocator is. Only the trees o
 """
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 from weakref import WeakSet
@@ -28,6 +29,7 @@ _OUT_OF_MEMORY = 2
 _ALLOCATION_ERRORS = MemoryError, runtime.CUDARuntimeError, cp.cuda.driver.CUDADriverError
 
 _current: ContextVar["Workspace"] = ContextVar("workspace")
+_retired_pools: deque[Any] = deque()
 
 
 class DeviceFull(MemoryError):
@@ -37,8 +39,8 @@ class DeviceFull(MemoryError):
 class _Loan:
     """Holds a block for as long as an array points into it, unless the workspace takes it back."""
 
-    def __init__(self, block: Any, size: int, is_pooled: bool) -> None:
-        self.block, self.size, self.is_pooled = block, size, is_pooled
+    def __init__(self, block: Any, size: int) -> None:
+        self.block, self.size = block, size
 
 
 class Workspace:
@@ -48,12 +50,13 @@ class Workspace:
         self._allocator: Any = outer._allocator if outer else cp.cuda.get_allocator()
         owner = getattr(self._allocator, "__self__", None)
         self._users_pool = owner if isinstance(owner, cp.cuda.MemoryPool) else None
-        self._private_pool = cp.cuda.MemoryPool(partial(self.lend, is_pooled=True)) if for_fit else None
+        self._private_pool = cp.cuda.MemoryPool(self.lend) if for_fit else None
         self._loans: WeakSet[_Loan] = WeakSet()
         self._proven_bytes = 0
 
     @contextmanager
     def open(self) -> Iterator[None]:
+        _empty_retired_pools()
         token = _current.set(self)
         try:
             if self._private_pool:
@@ -61,20 +64,24 @@ class Workspace:
             with cp.cuda.using_allocator(self._private_pool.malloc if self._private_pool else self.lend):
                 yield
         except BaseException:
-            self._take_back(self._loans)
+            for loan in list(self._loans):
+                loan.block = None
             with suppress(runtime.CUDARuntimeError):  # a broken context must not hide the first error
                 self._release_idle()
             raise
         else:
-            self._take_back(loan for loan in self._loans if loan.is_pooled)
+            if self._private_pool:
+                _retired_pools.append((runtime.getDevice(), self._private_pool))
+                _empty_retired_pools()
         finally:
+            self._private_pool = None
             _current.reset(token)
 
-    def lend(self, size: int, is_pooled: bool = False) -> Any:
+    def lend(self, size: int) -> Any:
         """A pointer to a block of its own."""
         if not size:
             return self._allocator(0)
-        loan = _Loan(self._take(size), size, is_pooled)
+        loan = _Loan(self._take(size), size)
         self._loans.add(loan)
         memory = cp.cuda.UnownedMemory(loan.block.ptr, size, loan, loan.block.device_id)
         return cp.cuda.MemoryPointer(memory, 0)
@@ -152,17 +159,21 @@ class Workspace:
         for pool in filter(None, (self._private_pool, self._users_pool or cp.get_default_memory_pool())):
             pool.free_all_blocks()
 
-    def _take_back(self, loans: Iterable[_Loan]) -> None:
-        for loan in list(loans):
-            loan.block = None
-        if self._private_pool:
-            self._private_pool.free_all_blocks()  # CuPy never frees the idle blocks of a dropped pool
-        self._private_pool = None
-
 
 def current_workspace() -> Workspace:
     """The innermost that is open. Outside any, one that is not: arrays then belong to CuPy as usual."""
     return _current.get(None) or Workspace()
+
+
+def _empty_retired_pools() -> None:
+    """CuPy never frees the blocks of a dropped pool, so a fit's is held until its last array has gone."""
+    for _ in range(len(_retired_pools)):
+        with suppress(IndexError):  # another thread was quicker
+            device, pool = _retired_pools.popleft()
+            with cp.cuda.Device(device):
+                pool.free_all_blocks()
+                if pool.total_bytes():
+                    _retired_pools.append((device, pool))
 
 
 def is_out_of_memory(error: BaseException) -> bool:
