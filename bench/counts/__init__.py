@@ -43,6 +43,8 @@ class Workload:
     n_outputs: int = 1
     n_trees: int = 0
     """0 for a single tree."""
+    family: str | None = None
+    """The start of the estimator's name, if it is neither "DecisionTree" nor "RandomForest"."""
     n_nominal: int = 0
     """These columns have 6, 12, 24 and so on categories."""
     tied: bool = False
@@ -60,6 +62,7 @@ WORKLOADS = {
     "forest": Workload(n_trees=10),
     "nominal": Workload(n_nominal=4),
     "nominal_classes": Workload(7, n_nominal=4),
+    "multiway": Workload(family="MultiwayTree", n_nominal=4),
     "wide": Workload(n_columns=500),
     "ties": Workload(tied=True),
     "weights": Workload(weighted=True),
@@ -168,7 +171,7 @@ def _prepare(workload: Workload, n_rows: int, depth: int) -> Callable[[], object
         }
         return lambda: gpu_dtree.Splitter(X, y, **parameters).best_splits(nodes)
 
-    name = "RandomForest" if workload.n_trees else "DecisionTree"
+    name = workload.family or ("RandomForest" if workload.n_trees else "DecisionTree")
     name += "Classifier" if workload.n_classes else "Regressor"
     if workload.n_trees:
         parameters |= {"n_estimators": workload.n_trees, "random_state": 0}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from gpu_dtree import __version__
-from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS
+from gpu_dtree.criteria import FOR_CLASSES, FOR_MULTIWAY, FOR_NUMBERS
 
 DEFAULT_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
@@ -49,7 +49,7 @@ def _add_check(command: argparse.ArgumentParser) -> None:
 
 
 def _add_fit(command: argparse.ArgumentParser) -> None:
-    _add_training_file(command)
+    _add_training_file(command, FOR_CLASSES + FOR_MULTIWAY + FOR_NUMBERS)
     command.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL", help="file to save")
     score = command.add_mutually_exclusive_group().add_argument
     score("--no-score", action="store_true", help="skip the held-out score")
@@ -57,6 +57,7 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
 
     model = command.add_argument_group("the model (the names are scikit-learn's)").add_argument
     model("--forest", action="store_true", help="a random forest, not a single tree")
+    model("--multiway", action="store_true", help="a classification tree with a branch for each category")
     model("--n-estimators", "--trees", type=_at_least(1), metavar="N", help="trees in the forest (100)")
     model("--max-depth", type=_at_least(1), metavar="N", help="default: no limit")
     model("--max-leaf-nodes", type=_at_least(2), metavar="N", help="grow best first, to this many leaves")
@@ -127,17 +128,18 @@ def _add_show(command: argparse.ArgumentParser) -> None:
 
 
 def _add_splits(command: argparse.ArgumentParser) -> None:
-    _add_training_file(command)
+    _add_training_file(command, FOR_CLASSES + FOR_NUMBERS)
+    command.set_defaults(multiway=False)
     add = command.add_argument
     add("--plot", type=Path, metavar="OUT.png", help="draw every split of one column, as PNG, SVG or PDF")
     add("--column", metavar="COLUMN", help="the column to draw (default: the best)")
 
 
-def _add_training_file(command: argparse.ArgumentParser) -> None:
+def _add_training_file(command: argparse.ArgumentParser, criteria: tuple[str, ...]) -> None:
     add = command.add_argument
     add("-t", "--target", required=True, metavar="COLUMN", help="the column to predict")
     add("--task", choices=["classification", "regression"], help="default: chosen from the target")
-    add("--criterion", choices=FOR_CLASSES + FOR_NUMBERS, help="the impurity")
+    add("--criterion", choices=list(dict.fromkeys(criteria)), help="the impurity")
     add("--min-samples-leaf", type=_at_least(1), metavar="N", help="fewest rows on each side of a split")
     _add_rows(command)
     _add_device(command)

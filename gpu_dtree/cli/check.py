@@ -51,6 +51,7 @@ CASES = {
     "nominal column": Case(_TREE, {}, classes=3, nominal=True),
     "best first, pruned": Case(_TREE, {"max_leaf_nodes": 30, "ccp_alpha": 1e-3}),
     "monotonic": Case(_TREE, {"monotonic_cst": {"x4": 1, "x5": -1}}),
+    "multiway": Case("MultiwayTreeClassifier", {}, classes=3, missing=True, nominal=True),
     "regression": Case(_REGRESSOR, {}, classes=0),
     "Poisson, two outputs": Case(_REGRESSOR, {"criterion": "poisson"}, classes=0, outputs=2),
     "absolute error": Case(_REGRESSOR, {"criterion": "absolute_error"}, classes=0, nominal=True),

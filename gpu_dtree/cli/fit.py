@@ -49,6 +49,8 @@ def run(options: Namespace) -> None:
         raise ValueError("--n-estimators needs --forest.")
     if options.ccp_alpha == "cv" and options.forest:
         raise ValueError("--ccp-alpha cv is for a single tree. Give a forest a number.")
+    if options.multiway and (options.forest or options.increasing or options.decreasing):
+        raise ValueError("--multiway is for a single tree with no monotonic constraints.")
     training = read_training(options)
     model = _build_model(options, training)
 
@@ -81,6 +83,9 @@ def _build_model(options: Namespace, training: Training) -> Any:
     elif parameters.keys().isdisjoint(SIZE_LIMITS) and len(training.y) >= FEWEST_ROWS_TO_PRUNE:
         parameters["ccp_alpha"] = "cv"
     family = "RandomForest" if options.forest else "DecisionTree"
+    if options.multiway:
+        family = "MultiwayTree"
+        del parameters["min_samples_category"]  # no categories are put in order
     estimator = getattr(gpu_dtree, family + ("Classifier" if training.classifies else "Regressor"))
     seed = options.seed or 0  # the same command gives the same model
     return estimator(

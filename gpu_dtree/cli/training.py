@@ -15,7 +15,7 @@ from gpu_dtree.cli.target import read_target
 from gpu_dtree.cli.terminal import count, listing, print_field, print_table
 from gpu_dtree.cli.totals import refuse_totals
 from gpu_dtree.cli.values import Values, as_numbers, as_text, is_number, is_text, refuse_value
-from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS
+from gpu_dtree.criteria import FOR_CLASSES, FOR_MULTIWAY, FOR_NUMBERS
 from gpu_dtree.data.schema import ColumnKind
 
 
@@ -70,7 +70,7 @@ def read_training(options: Namespace) -> Training:
         raise ValueError(f"{file.path} has no column to learn from besides {target!r}.")
     table = pa.table(columns) if used.all() else pa.table(columns).filter(used)
     weights = read_weights(file, options.weight, used)
-    criterion = _criterion(options.criterion, classifies)
+    criterion = _criterion(options.criterion, classifies, options.multiway)
     # Threads filled this in, and the same command must save the same bytes.
     file.read_options["day_first"] = dict(sorted(file.notation.day_first.items()))
     return Training(table, target, y, weights, classifies, criterion, file.read_options)
@@ -132,8 +132,12 @@ def _describe_task(y: Values, classifies: bool, guessed: bool) -> str:
     return f"classification into {len(classes):,}: {listing(classes)}{hint}"
 
 
-def _criterion(asked: str | None, classifies: bool) -> str:
-    suitable = FOR_CLASSES if classifies else FOR_NUMBERS
+def _criterion(asked: str | None, classifies: bool, multiway: bool) -> str:
+    if multiway and not classifies:
+        raise ValueError("--multiway needs classes. Drop it, or pass --task classification.")
+    suitable = FOR_MULTIWAY if multiway else FOR_CLASSES if classifies else FOR_NUMBERS
+    if classifies and asked in FOR_MULTIWAY and asked not in suitable:
+        raise ValueError(f"--criterion {asked} needs --multiway.")
     if asked and asked not in suitable:
         raise ValueError(
             f"--criterion {asked} does not suit this task. Use {' or '.join(suitable)}, or --task."

@@ -124,3 +124,15 @@ def test_monotonic_constraints(shell, noise):
     shell.fit(as_csv(*noise), "--increasing", "c0", "--decreasing", "c2", "--max-depth", "4")
     assert load("model").monotonic_cst == {"c0": 1, "c2": -1}
     assert "both" in shell.fit_error(as_csv(*noise), "--increasing", "c0", "--decreasing", "c0")
+
+
+def test_a_multiway_tree(shell):
+    text = "x,y\n" + "a,p\nb,q\nc,r\n" * 20
+    for options, criterion in ((), "entropy"), (("--criterion", "gain_ratio"), "gain_ratio"):
+        shell.fit(text, "--multiway", *options)
+        model = load("model")
+        assert (model.criterion, model.get_depth(), model.get_n_leaves()) == (criterion, 1, 3)
+    assert "x = b" in shell.ok("show", "model")
+    assert "needs --multiway" in shell.fit_error(text, "--criterion", "gain_ratio")
+    assert "single tree" in shell.fit_error(text, "--multiway", "--forest")
+    assert "needs classes" in shell.fit_error("x,y\na,0.5\nb,1.5\n", "--multiway")
