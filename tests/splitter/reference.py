@@ -5,14 +5,20 @@ from itertools import combinations
 import numpy as np
 from scipy.special import xlogy
 
-CRITERIA = ["gini", "entropy", "squared_error", "poisson"]
+from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS
+
+CRITERIA = [*FOR_CLASSES, *FOR_NUMBERS]
 
 
 def impurity_of(y, w, criterion):
     if criterion in ("gini", "entropy"):
         p = np.array([w[y == label].sum() for label in np.unique(y)]) / w.sum()
         return 1 - (p**2).sum() if criterion == "gini" else -(p * np.log2(p)).sum()
+    if criterion == "absolute_error":
+        return min(np.average(abs(y - centre), weights=w) for centre in y)
     mean = np.average(y, weights=w)
+    if criterion == "gamma":
+        return np.average(np.log(mean / y), weights=w)
     if criterion == "squared_error":
         return np.average((y - mean) ** 2, weights=w)
     return np.average(xlogy(y, y / mean), weights=w) if mean else 0.0
@@ -51,4 +57,6 @@ def best_gain(x, y, w, criterion, min_leaf=1, nominal=False):
 def make_targets(rng, n_rows, criterion, n_classes=3):
     if criterion in ("gini", "entropy"):
         return rng.integers(n_classes, size=n_rows)
+    if criterion == "gamma":
+        return rng.lognormal(size=n_rows)
     return rng.poisson(1.5, n_rows).astype(float) if criterion == "poisson" else rng.normal(size=n_rows)

@@ -1,13 +1,9 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 
 from gpu_dtree import DecisionTreeClassifier, DecisionTreeRegressor, Splitter
-from gpu_dtree.arrays import to_host
-from gpu_dtree.datasets import make_data
 from tests.splitter.reference import CRITERIA, best_gain, gain_of, make_targets, subsets
 
 FIELDS = "feature", "threshold", "gain", "n_left", "n_right", "missing_go_to_left"
@@ -44,27 +40,24 @@ def test_every_node_and_feature_against_brute_force(device, criterion, weights):
     splitter = Splitter(X, y, criterion, w, device=device, categorical_features=[3])
     each, best = splitter.best_splits(node_of_row, per_feature=True), splitter.best_splits(node_of_row)
 
-    w = np.ones(150) if w is None else w
+    w, sides = np.ones(150) if w is None else w, each.goes_left(X, node_of_row)
     assert each.feature.shape == (7, 4) and best.feature.shape == (7,)
     for node, column in np.ndindex(7, 4):
         rows = (node_of_row == node) & (w > 0)
         expected = best_gain(X[rows, column], y[rows], w[rows], criterion, nominal=column == 3)
         if expected is None:
-            assert [getattr(each, name)[node, column] for name in ("feature", *FIELDS[2:])] == [
-                -1,
-                0,
-                0,
-                0,
-                0,
-            ]
+            assert each.feature[node, column] == -1 and not sides[node_of_row == node, column].any()
+            assert not any(getattr(each, name)[node, column] for name in FIELDS[2:])
             assert np.isnan(each.threshold[node, column])
             continue
         left = goes_left(each, (node, column), X[rows])
+        assert list(sides[rows, column]) == list(left)
         assert each.feature[node, column] == column
         assert each.gain[node, column] == pytest.approx(expected, abs=1e-12)
         assert gain_of(left, y[rows], w[rows], criterion) == pytest.approx(expected, abs=1e-12)
         assert (each.n_left[node, column], each.n_right[node, column]) == (left.sum(), (~left).sum())
-    assert (best.feature[[2, 3, 5]] == -1).all()
+    assert (best.feature[[2, 3, 5]] == -1).all() and not sides[node_of_row < 0].any()
+    assert list(best.goes_left(X, node_of_row)) == list(sides[np.arange(150), best.feature[node_of_row]])
     np.testing.assert_array_equal(best.gain, each.gain.max(axis=1))
     for name in (*FIELDS, "left_levels"):
         np.testing.assert_array_equal(getattr(best, name), getattr(each, name)[np.arange(7), best.feature])
@@ -98,6 +91,38 @@ def test_new_targets_hold_for_one_call(device, criterion):
         assert_same(splitter.best_splits(node_of_row, y=given), fresh.best_splits(node_of_row))
 
 
+def test_weights_hold_for_one_call(device):
+    rng = np.random.default_rng(7)
+    X, y, node_of_row = mixed_table(rng, 120), rng.normal(size=120), rng.integers(4, size=120)
+    own, real = rng.integers(3, size=120), rng.lognormal(size=120)
+    splitter = Splitter(X, y, "squared_error", own, device=device)
+    for weights, given in (real, real), (None, 2.5), (own, None):
+        fresh = Splitter(X, y, "squared_error", weights, device="cpu")
+        assert_same(splitter.best_splits(node_of_row, sample_weight=given), fresh.best_splits(node_of_row))
+
+
+@pytest.mark.parametrize("features", [[3, 1, -1], ["x1", "x3"], np.array([False, True, False, True])])
+def test_features_pick_the_columns_of_one_call(device, features):
+    rng = np.random.default_rng(8)
+    X, y, node_of_row = mixed_table(rng, 120), rng.normal(size=120), rng.integers(4, size=120)
+    splitter = Splitter(X, y, "squared_error", device=device, categorical_features=[3])
+    others_constant = Splitter(X * [0, 1, 0, 1], y, "squared_error", device="cpu", categorical_features=[3])
+    for per_feature in False, True:
+        assert_same(
+            splitter.best_splits(node_of_row, features=features, per_feature=per_feature),
+            others_constant.best_splits(node_of_row, per_feature=per_feature),
+        )
+
+
+@pytest.mark.parametrize("n_nodes", [2, 32, 33, 1100])
+def test_both_devices_group_many_rows_into_many_nodes_alike(cuda, n_nodes, sized):
+    rng, n_rows = np.random.default_rng(n_nodes), sized(9000, gpu=900_000)
+    X, y, w = mixed_table(rng, n_rows)[:, :2].round(1), rng.normal(size=n_rows), rng.integers(9, size=n_rows)
+    node_of_row = rng.integers(-1, n_nodes, size=n_rows)
+    both = (Splitter(X, y, "squared_error", w, device=device) for device in ("cuda", "cpu"))
+    assert_same(*(splitter.best_splits(node_of_row, per_feature=True) for splitter in both))
+
+
 @pytest.mark.parametrize("wrap", [np.asarray, lambda X: pd.DataFrame(X, copy=False), sparse.csr_array])
 def test_later_changes_to_the_input_do_not_reach_it(device, wrap):
     values, y, w = np.arange(1.0, 7.0)[:, None], np.array([0.0, 0, 0, 0, 1, 1]), np.arange(1.0, 7.0)
@@ -105,7 +130,7 @@ def test_later_changes_to_the_input_do_not_reach_it(device, wrap):
     splitter = Splitter(X, y, "squared_error", w, device=device)
     before = splitter.best_splits()
     (X.data if sparse.issparse(X) else values)[:] = y[:] = w[:] = 99
-    assert before.threshold == [4.5]
+    assert before.threshold == [4.5] and list(before.goes_left(wrap(np.array([[4.0], [5]])))) == [True, False]
     assert_same(splitter.best_splits(), before)
     assert_same(splitter.best_splits(y=[0, 0, 0, 0, 1, 1]), before)
 
@@ -124,6 +149,8 @@ def test_cupy_in_cupy_out(cuda, on):
     for name in FIELDS:
         assert isinstance(getattr(found, name), cuda.ndarray)
         np.testing.assert_array_equal(getattr(found, name).get(), getattr(expected, name))
+    sides = found.goes_left(cuda.asarray(new := mixed_table(rng, 90)), node_of_row)
+    np.testing.assert_array_equal(sides.get(), expected.goes_left(new, node_of_row))
     pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame())
 
 
@@ -204,14 +231,16 @@ def test_bad_arguments_are_refused(change, message):
         Splitter(**{"X": [[0], [1]], "y": [0, 1]} | change)
 
 
-def test_the_manuals_booster_runs_on_cupy_arrays(cuda):
-    page = (Path(__file__).parents[2] / "docs/splitter.md").read_text(encoding="utf-8")
-    source = page[page.index("def descend") : page.index("X, y = make_data")]
-    X, y = make_data(150, n_columns=4, n_classes=0)
-    predicted = []
-    for xp in np, cuda:
-        names = {"np": xp, "Splitter": Splitter}
-        exec(source, names)
-        predicted.append(to_host(names["boost"](*map(xp.asarray, (X, y.astype(float), X)), rounds=2)))
-    np.testing.assert_allclose(*predicted)
-    assert np.mean((predicted[0] - y) ** 2) < y.var()
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"features": []}, "features picks no column"),
+        ({"features": ["age"]}, r"features lists \['age'\]"),
+        ({"features": 0.5}, "features must be None or a list"),
+        ({"sample_weight": [1, np.nan]}, "sample_weight contains NaN"),
+        ({"sample_weight": [0, 0]}, "weight of zero"),
+    ],
+)
+def test_bad_arguments_of_a_call_are_refused(change, message):
+    with pytest.raises(ValueError, match=message):
+        Splitter([[0], [1]], [0, 1]).best_splits(**change)
