@@ -8,6 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from gpu_dtree.arrays import Array, device_of, namespace_of
+from gpu_dtree.backends import select_backend
+from gpu_dtree.backends.median.backend import for_criterion
+from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS, SYNONYMS, spellings
 from gpu_dtree.data import frames
 from gpu_dtree.data.encoding import describe, encode, stack
@@ -20,9 +23,6 @@ from gpu_dtree.data.targets import Classes, read_targets
 from gpu_dtree.growth.roots import check_limits
 from gpu_dtree.params import GrowthParams
 
-SPARE_NODES = 1 << 20
-"""Node numbers stay below this or below the number of rows, whichever is more."""
-
 _CRITERIA = spellings(FOR_CLASSES) + spellings(FOR_NUMBERS)
 
 
@@ -33,6 +33,10 @@ def read_params(criterion: Any, min_samples_leaf: Any = 1, n_rows: int = 1) -> G
         raise ValueError(f"min_samples_leaf must be a whole number of at least 1, not {min_samples_leaf!r}.")
     name = SYNONYMS.get(criterion, criterion)
     return GrowthParams(name, min_samples_leaf=min(int(min_samples_leaf), n_rows))
+
+
+def read_backend(device: str, table: Table, params: GrowthParams) -> Backend:
+    return for_criterion(select_backend(device, table), params)
 
 
 def read_columns(X: Any, categorical_features: Any = "from_dtype") -> Table:
@@ -68,25 +72,21 @@ def read_y(
     return targets, classes
 
 
-def read_nodes(node_of_row: Any, n_rows: int) -> tuple[Array, int]:
+def read_nodes(node_of_row: Any, n_rows: int, limit: int) -> tuple[Array | None, int]:
     """The node of each row, and how many nodes that makes."""
-    nodes = as_array(adopt(node_of_row), "node_of_row")
+    nodes = None if node_of_row is None else as_array(adopt(node_of_row), "node_of_row")
+    if nodes is None:
+        return None, 1
     if nodes.shape != (n_rows,):
         raise ValueError(f"node_of_row has shape {nodes.shape}. Give it one entry for each of {n_rows} rows.")
     if nodes.dtype.kind not in "iub" or np.ma.is_masked(nodes):
-        raise ValueError(
-            f"node_of_row must hold integers with none missing, but its type is {nodes.dtype}. "
-            "Convert it, with -1 for the rows to leave out."
-        )
+        raise ValueError("node_of_row must hold integers, with none missing. Use -1 to leave a row out.")
     with device_of(nodes):
-        least, greatest, limit = int(nodes.min()), int(nodes.max()), max(n_rows, SPARE_NODES)
-        if least < -1:
-            raise ValueError(f"node_of_row holds {least}. Number the nodes from 0; -1 leaves a row out.")
-        if greatest >= limit:
+        least, greatest = int(nodes.min()), int(nodes.max())
+        if least < -1 or greatest >= limit:
             raise ValueError(
-                f"node_of_row holds {greatest:,}, but the result has an entry for every number up to the "
-                f"greatest, which must stay below {limit:,}. Renumber the nodes, as with "
-                "unique(..., return_inverse=True)."
+                f"node_of_row holds {least if least < -1 else greatest:,}, but must be from 0 to "
+                f"{limit - 1:,}, or -1 to leave a row out. Renumber the nodes."
             )
         return namespace_of(nodes).asarray(nodes, dtype=np.int32), greatest + 1
 

@@ -5,10 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpu_dtree.arrays import Array, gpu_of, move_to
-from gpu_dtree.backends import select_backend
-from gpu_dtree.backends.median.backend import for_criterion
 from gpu_dtree.data.foreign import adopt
-from gpu_dtree.splitter.arguments import read_columns, read_params, read_y
+from gpu_dtree.splitter.arguments import read_backend, read_columns, read_params, read_y
 from gpu_dtree.splitter.sweep import Sweep, sweep_column
 
 if TYPE_CHECKING:
@@ -27,7 +25,7 @@ def split_curve(
     if table.n_columns != 1:
         raise ValueError(f"x has {table.n_columns} columns, but a split curve is of one. Select it first.")
     targets, classes = read_y(y, table, params, sample_weight, one_output=True)
-    backend = for_criterion(select_backend(device, table), params)
+    backend = read_backend(device, table, params)
     with backend.session():
         sweep = sweep_column(backend, table, targets, params)
         return SplitCurve(sweep, classes[0] if classes else None, table.n_rows, gpu_of(x))
@@ -37,25 +35,17 @@ class SplitCurve:
     """Arrays with an entry for each candidate split, in the order of `threshold`.
 
     For a categorical column, `threshold` lies between two indices of `levels`. Nominal categories stand
-    in the order that the search gave them, so that the best subset comes first.
-    The values and impurities of the sides are worked out when they are first read.
+    in the order that the search gave them, so that the best subset comes first. A side's value (the shares of
+    `classes`, or the mean or median) and impurity are worked out when they are first read.
     """
 
     def __init__(self, sweep: Sweep, classes: np.ndarray | None, n_rows: int, gpu: int | None) -> None:
         self._sweep, self._gpu, self._known = sweep, gpu, dict[str, list[Array]]()
-        self.criterion, self.classes, self.levels = (
-            sweep.ordered.params.criterion,
-            classes,
-            sweep.column.levels,
-        )
-        self.n_left_out = n_rows - len(sweep.values)
-        arrays = (
-            sweep.threshold + float(sweep.column.offset),
-            sweep.gain,
-            sweep.n_left,
-            len(sweep.values) - sweep.n_left,
-        )
-        self.threshold, self.gain, self.n_left, self.n_right = (move_to(gpu, array) for array in arrays)
+        self.criterion, self.classes = sweep.ordered.params.criterion, classes
+        self.levels, self.n_left_out = sweep.column.levels, n_rows - len(sweep.values)
+        self.threshold = move_to(gpu, sweep.threshold + float(sweep.column.offset))
+        self.gain, self.n_left = move_to(gpu, sweep.gain), move_to(gpu, sweep.n_left.copy())
+        self.n_right = move_to(gpu, len(sweep.values) - sweep.n_left)
 
     def __len__(self) -> int:
         return len(self.threshold)
@@ -63,25 +53,13 @@ class SplitCurve:
     def __repr__(self) -> str:
         return f"<SplitCurve of {self._sweep.column.name!r}: {len(self):,} splits by {self.criterion}>"
 
-    @property
-    def value_left(self) -> Array:
-        """The shares of `classes`, with a row for each split; for regression, the means or medians."""
-        return self._sides("value")[0]
-
-    @property
-    def value_right(self) -> Array:
-        return self._sides("value")[1]
-
-    @property
-    def impurity_left(self) -> Array:
-        return self._sides("impurity")[0]
-
-    @property
-    def impurity_right(self) -> Array:
-        return self._sides("impurity")[1]
+    value_left = property(lambda self: self._sides("value")[0])
+    value_right = property(lambda self: self._sides("value")[1])
+    impurity_left = property(lambda self: self._sides("impurity")[0])
+    impurity_right = property(lambda self: self._sides("impurity")[1])
 
     def plot(self, figure: "Figure | None" = None) -> "Figure":
-        """Draw the histogram, the sides' values and impurities, and gain, and return the figure."""
+        """Draw the histogram, values, impurities and gain, and return the figure."""
         from gpu_dtree.splitter.plot import plot_curve
 
         with self._sweep.ordered.backend.session():

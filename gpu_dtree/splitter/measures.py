@@ -7,18 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from gpu_dtree import criteria
 from gpu_dtree.arrays import Array, device_of, gpu_of, move_to, namespace_of, to_host
-from gpu_dtree.backends import select_backend
-from gpu_dtree.backends.median.backend import for_criterion
-from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.schema import Column
-from gpu_dtree.data.table import Table, Targets
+from gpu_dtree.data.table import Table
 from gpu_dtree.growth.roots import prepare, whole_roots
-from gpu_dtree.params import GrowthParams
-from gpu_dtree.splitter.arguments import read_columns, read_params, read_y
-from gpu_dtree.splitter.segments import OrderedRows, column_values, value_order
+from gpu_dtree.splitter.arguments import read_backend, read_columns, read_params, read_y
+from gpu_dtree.splitter.segments import OrderedRows
+from gpu_dtree.splitter.sweep import column_values, value_order
 
 
 def impurity(
@@ -26,19 +22,16 @@ def impurity(
 ) -> float:
     """The impurity of a node that holds `y`. `base` is that of entropy's logarithm."""
     y, params, bits = adopt(y), read_params(criterion), _bits_per_unit(base)
-    shape = getattr(y, "shape", None)
-    n_rows = (shape[0] if shape else 0) if shape is not None else len(y) if isinstance(y, Sized) else 0
-    if not isinstance(n_rows, int) or not n_rows:
+    shape = getattr(y, "shape", (len(y),) if isinstance(y, Sized) else ())
+    if not shape or not isinstance(shape[0], int) or not shape[0]:
         raise ValueError("y has no rows. Pass a vector with at least one.")
     with device_of(y):
         xp = namespace_of(y)
-        blank = Table(xp.broadcast_to(xp.zeros(1, np.float32), (n_rows, 1)), (Column("x"),))
-    targets, _ = read_y(y, blank, params, sample_weight)
-    backend = for_criterion(select_backend(device, blank), params)
+        blank = Table(xp.broadcast_to(xp.zeros(1, np.float32), (shape[0], 1)), (Column("x"),))
+    targets, backend = read_y(y, blank, params, sample_weight)[0], read_backend(device, blank, params)
     with backend.session():
-        params, samples = prepare(backend, targets, params)
-        root = backend.root_stats(params, samples.targets, whole_roots(params, samples)).nodes
-        value = float(criteria.get(params.criterion).describe(root)[1][0])
+        prepared = prepare(backend, targets, params)
+        value = _mean_impurity(OrderedRows(backend, *prepared, whole_roots(*prepared).rows))
     return value / bits if params.criterion == "entropy" else value
 
 
@@ -53,23 +46,20 @@ def information_gain(
     X, params, bits = adopt(X), read_params("entropy"), _bits_per_unit(base)
     table = read_columns(X)
     targets, _ = read_y(y, table, params, sample_weight, one_output=True)
-    backend = select_backend(device, table)
+    backend, after = read_backend(device, table, params), np.empty(table.n_columns)
     with backend.session():
-        return move_to(gpu_of(X), _multiway_gains(backend, table, targets, params) / bits)
+        prepared = prepare(backend, targets, params)
+        whole = OrderedRows(backend, *prepared, whole_roots(*prepared).rows)
+        for index in range(table.n_columns):
+            order, starts = value_order(column_values(backend, table, index).take(whole.rows))
+            after[index] = _mean_impurity(whole._replace(rows=whole.rows.take(order)), to_host(starts))
+        return move_to(gpu_of(X), np.maximum(_mean_impurity(whole) - after, 0.0) / bits)
 
 
-def _multiway_gains(backend: Backend, table: Table, targets: Targets, params: GrowthParams) -> np.ndarray:
-    params, samples = prepare(backend, targets, params)
-    rows = whole_roots(params, samples).rows
-
-    def mean_impurity(order: Array, starts: Array) -> float:
-        edges = np.concatenate([[0], to_host(starts), [len(rows)]])
-        segments = OrderedRows(backend, params, samples, rows[order]).segments(edges)
-        return sum(float((each.weight * each.impurity).sum()) for each in segments)
-
-    columns = (column_values(backend, table, index).take(rows) for index in range(table.n_columns))
-    after = np.array([mean_impurity(*value_order(values)) for values in columns])
-    return np.maximum(mean_impurity(slice(None), rows[:0]) - after, 0.0)
+def _mean_impurity(ordered: OrderedRows, borders: Any = ()) -> float:
+    """Over the segments into which `borders` divide the rows."""
+    segments = ordered.segments(np.concatenate([[0], borders, [len(ordered.rows)]]).astype(np.int64))
+    return sum(float((weight * impurity).sum()) for weight, _, impurity in segments)
 
 
 def _bits_per_unit(base: Any) -> float:

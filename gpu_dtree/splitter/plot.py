@@ -7,16 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpu_dtree import criteria
-from gpu_dtree.arrays import spans, to_host
+from gpu_dtree.arrays import to_host
 from gpu_dtree.data.schema import Column
-from gpu_dtree.explain.labels import (
-    category_label,
-    left_label,
-    printable,
-    rounded,
-    threshold_label,
-    zone_named,
-)
+from gpu_dtree.explain import labels
 from gpu_dtree.explain.pyplot import PLAIN_TEXT, pyplot
 from gpu_dtree.splitter.sweep import Sweep
 
@@ -24,11 +17,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_POINTS, _BARS, _TICKS, _CLASSES, _MARKED_SPLITS = 500, 60, 40, 6, 60
+_POINTS, _BARS, _TICKS, _MARKED_SPLITS = 500, 60, 40, 60
 _LETTERS, _TITLE_LETTERS = 24, 88
 _TAIL = 0.002
 """The share of the rows at each end that may lie off the axis, if showing them would squeeze the rest."""
 _INK, _GREY = "#1c2127", "#aab2ba"
+_COLOURS = "tab:blue", "tab:orange", "tab:green", "tab:purple", "tab:brown", "tab:cyan"
 _SIDES = ("left", "solid"), ("right", "dashed")
 _MEASURES = {"gini": "Gini", "entropy": "entropy, bits", "squared_error": "variance", "poisson": "Poisson"}
 _SECOND, _DAY = 1e6, 86_400e6
@@ -46,18 +40,9 @@ class _Scale(NamedTuple):
         return values / self.unit + self.origin
 
 
-class _Class(NamedTuple):
-    code: int
-    label: str
-    colour: Any
-
-
-def plot_curve(
-    sweep: Sweep, classes: np.ndarray | None, n_left_out: int, figure: "Figure | None"
-) -> "Figure":
+def plot_curve(sweep: Sweep, classes: Any, n_left_out: int, figure: "Figure | None") -> "Figure":
     """Draw on `figure`, or on a new one."""
-    if figure is None:
-        figure = pyplot().figure(figsize=(8, 9), layout="constrained")
+    figure = figure or pyplot().figure(figsize=(8, 9), layout="constrained")
     panels = counts, values, impurities, gains = figure.subplots(4, sharex=True)
     ordered, threshold, gain = map(to_host, (sweep.values, sweep.threshold, sweep.gain))
     best = gain.argmax(axis=0, keepdims=True) if len(gain) else np.empty(0, np.int64)
@@ -67,16 +52,17 @@ def plot_curve(
     sides = [list(map(to_host, sweep.ordered.sides(n_left, field))) for field in ("value", "impurity")]
     borders = np.append(ordered.searchsorted(edges[:-1]), ordered.searchsorted(edges[-1], side="right"))
     shown = _draw_counts(counts, sweep, classes, borders, scale(edges))
-    shown = shown[1:] if len(shown) == 2 else shown  # one share is the other's mirror image
     if len(gain) == len(drawn) == 1:
         pair = ordered[[0, -1]]
         if sweep.column.kind == "numeric" and not scale.label:
-            gains.set_xticks(pair, [threshold_label(sweep.column, value) for value in pair.tolist()])
+            gains.set_xticks(pair, [labels.threshold_label(sweep.column, value) for value in pair.tolist()])
         _draw_one_split(panels[1:], scale(pair), sides, gain, shown)
     else:
         _draw_curves(panels[1:], scale(threshold[drawn]), sides, gain[drawn], shown)
-    average = "median of y" if criteria.get(params.criterion).has_medians else "mean of y"
-    label = f"share of {shown[0].label}" if len(shown) == 1 else "class shares" if shown else average
+    centre = "median" if criteria.get(params.criterion).has_medians else "mean"
+    label = "class shares" if shown else f"{centre} of y"
+    if len(shown) == 1:
+        label = f"share of {_label(classes[min(shown)])}"
     values.set_ylabel(label if sweep.ordered.samples.weights is None else f"weighted {label}", **PLAIN_TEXT)
     impurities.set_ylabel(f"impurity ({_MEASURES.get(params.criterion, params.criterion.replace('_', ' '))})")
     gains.set(ylabel="gain", ylim=(0, None), xlim=scale(edges[[0, -1]]))
@@ -87,7 +73,7 @@ def plot_curve(
 
     notes = (n_left_out, "missing or of no weight"), (len(ordered) - borders[-1] + borders[0], "off the axis")
     rows = f"{len(ordered):,} rows" + "".join(f", {count:,} {why}" for count, why in notes if count)
-    name = _short(printable(sweep.column.name), 2 * _LETTERS)
+    name = _short(labels.printable(sweep.column.name), 2 * _LETTERS)
     gains.set_xlabel(name + scale.label, **PLAIN_TEXT)
     verdict = f"{name} has no split"
     for split in best:
@@ -134,17 +120,15 @@ def _set_scale(axes: "Axes", column: Column, edges: np.ndarray) -> _Scale:
     from matplotlib import dates
 
     if column.levels:
-        first, last = (
-            int(np.clip(round(end), 0, len(column.levels) - 1)) for end in edges[[0, -1]] + [0.4, -0.6]
-        )
-        ticks = [span.start + first for span in spans(last - first + 1, -(-(last - first + 1) // _TICKS))]
+        first, last = np.rint(edges[[0, -1]] + [0.4, -0.6]).clip(0, len(column.levels) - 1).astype(int)
+        ticks = range(first, last + 1, 1 + (last - first) // _TICKS)
         names = [_label(column.levels[tick]) for tick in ticks]
         upright = len(names) * (2 + max(map(len, names))) > 80
         axes.set_xticks(ticks, names, rotation=90 * upright, size=8, **PLAIN_TEXT)
         return _Scale(label=" (categories in the order of the search)" if column.kind == "nominal" else "")
     first, last = edges[[0, -1]] + float(column.offset)
     if column.kind == "datetime" and -719_000 * _DAY < first <= last - _SECOND < 2_932_000 * _DAY:
-        zone = zone_named(column.time_zone)  # the bounds above keep to Python's calendar
+        zone = labels.zone_named(column.time_zone)  # the bounds above keep to Python's calendar
         locator = dates.AutoDateLocator(tz=zone)
         axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, tz=zone))
         origin = dates.date2num(np.datetime64(0, "us")) + column.offset / _DAY
@@ -152,9 +136,8 @@ def _set_scale(axes: "Axes", column: Column, edges: np.ndarray) -> _Scale:
     if column.kind in ("datetime", "duration"):
         name, unit = next(each for each in _DURATION_UNITS if 2 * each[1] <= edges[-1] - edges[0])
         start = float(np.floor(edges[0])) if column.kind == "datetime" else 0.0
-        since = (
-            f" after {threshold_label(column, start)}" if column.offset or column.kind == "datetime" else ""
-        )
+        has_origin = column.offset or column.kind == "datetime"
+        since = f" after {labels.threshold_label(column, start)}" if has_origin else ""
         return _Scale(unit or 1.0, -start / (unit or 1.0), f" ({name}{since})")
     if column.kind == "boolean":
         axes.set_xticks([0, 1], ["False", "True"])
@@ -165,34 +148,27 @@ def _set_scale(axes: "Axes", column: Column, edges: np.ndarray) -> _Scale:
     return _Scale(label=f" (less {column.offset})" if column.offset else "")
 
 
-def _draw_counts(
-    axes: "Axes", sweep: Sweep, classes: np.ndarray | None, borders: np.ndarray, edges: np.ndarray
-) -> list[_Class]:
-    """The histogram, stacked by class. Returns the commonest classes, which got colours of their own."""
+def _draw_counts(axes: "Axes", sweep: Sweep, classes: Any, borders: Any, edges: Any) -> dict[int, str]:
+    """The histogram, stacked by class. Returns the classes whose shares to draw, with their colours."""
     axes.set(ylabel="rows", ylim=(0, 1.08 * np.diff(borders).max()))
     axes.yaxis.set_major_formatter("{x:,.10g}")
     if classes is None:
         axes.stairs(np.diff(borders), edges, fill=True, color=_GREY)
-        return []
-    labels = to_host(sweep.ordered.samples.targets.take(sweep.ordered.rows))
-    counts = np.array([np.bincount(labels[slice(*bar)], minlength=len(classes)) for bar in pairwise(borders)])
-    common = np.sort(np.argsort(-counts.sum(axis=0), kind="stable")[:_CLASSES]).tolist()
-    palette = [f"tab:{name}" for name in ("blue", "orange", "green", "purple", "brown", "cyan")]
-    shown = [_Class(code, _label(classes[code]), palette[i]) for i, code in enumerate(common)]
-    layers = [(counts[:, each.code], each.label, each.colour) for each in shown]
-    if len(classes) > len(shown):
-        layers.append(
-            (np.delete(counts, common, axis=1).sum(axis=1), f"{len(classes) - len(shown):,} more", _GREY)
-        )
-    top = np.zeros(len(counts))
-    for heights, _, colour in layers:
-        axes.stairs(top + heights, edges, baseline=top, fill=True, color=colour, alpha=0.8)
-        top = top + heights
-    _legend(axes, axes.patches, [label for _, label, _ in layers])
-    return shown
+        return {}
+    y = to_host(sweep.ordered.samples.targets.take(sweep.ordered.rows))
+    counts = np.array([np.bincount(y[slice(*bar)], minlength=len(classes)) for bar in pairwise(borders)])
+    common = sorted(np.argsort(-counts.sum(axis=0), kind="stable")[: len(_COLOURS)].tolist())
+    names, n_more = [_label(classes[code]) for code in common], len(classes) - len(common)
+    names += [f"{n_more:,} more"] if n_more else []
+    tops = [0, *counts[:, common].cumsum(axis=1).T, counts.sum(axis=1)][: len(names) + 1]
+    for (bottom, top), colour in zip(pairwise(tops), (*_COLOURS, _GREY), strict=False):
+        axes.stairs(top, edges, baseline=bottom, fill=True, color=colour, alpha=0.8)
+    _legend(axes, list(axes.patches), names)
+    shown = dict(zip(common, _COLOURS, strict=False))
+    return {1: shown[1]} if len(classes) == 2 else shown  # one share is the other's mirror image
 
 
-def _draw_curves(panels: Any, places: np.ndarray, sides: Any, gain: np.ndarray, shown: list[_Class]) -> None:
+def _draw_curves(panels: Any, places: np.ndarray, sides: Any, gain: np.ndarray, shown: dict) -> None:
     values, impurities, gains = panels
     style: dict[str, Any] = {"linewidth": 1.3, "marker": "." if len(places) <= _MARKED_SPLITS else None}
     for value, impurity, (_, dashes) in zip(*sides, _SIDES, strict=True):
@@ -200,14 +176,12 @@ def _draw_curves(panels: Any, places: np.ndarray, sides: Any, gain: np.ndarray, 
             values.plot(places, heights, color=colour, linestyle=dashes, **style)
         impurities.plot(places, impurity, color=_INK, linestyle=dashes, **style)
     gains.plot(places, gain, color=_INK, **style)
-    for axes, colour in (values, shown[0].colour if len(shown) == 1 else _INK), (impurities, _INK):
+    for axes, colour in (values, min(shown.values()) if len(shown) == 1 else _INK), (impurities, _INK):
         keys = [pyplot().Line2D([], [], color=colour, linestyle=dashes) for _, dashes in _SIDES]
         _legend(axes, keys, [name for name, _ in _SIDES])
 
 
-def _draw_one_split(
-    panels: Any, places: np.ndarray, sides: Any, gain: np.ndarray, shown: list[_Class]
-) -> None:
+def _draw_one_split(panels: Any, places: np.ndarray, sides: Any, gain: np.ndarray, shown: dict) -> None:
     """A column of two values has no curve, so each side gets a bar at its value."""
     values, impurities, gains = panels
     width, bottom = 0.6 * (places[1] - places[0]), np.zeros(2)
@@ -216,24 +190,21 @@ def _draw_one_split(
         bottom = bottom + heights
     if len(shown) < 2:
         values.bar_label(bars, fmt="{:.1%}" if shown else "{:.6g}", size=9)
-    impurities.bar_label(
-        impurities.bar(places, np.concatenate(sides[1]), width, color=_GREY), fmt="{:.4g}", size=9
-    )
+    bars = impurities.bar(places, np.concatenate(sides[1]), width, color=_GREY)
+    impurities.bar_label(bars, fmt="{:.4g}", size=9)
     bar = gains.bar(places.mean(), gain, width, color=_GREY)
     gains.bar_label(bar, fmt="{:.4g}", size=9, padding=6, backgroundcolor="white")
     for axes in panels:
         axes.margins(y=0.22)
 
 
-def _series(value: np.ndarray, shown: list[_Class]) -> list[tuple[np.ndarray, Any]]:
+def _series(value: np.ndarray, shown: dict) -> list[tuple[np.ndarray, Any]]:
     """The share of each class that is shown, or else the means, with the colour."""
-    return [(value[:, each.code], each.colour) for each in shown] or [(value, _INK)]
+    return [(value[:, code], colour) for code, colour in shown.items()] or [(value, _INK)]
 
 
-def _legend(axes: "Axes", keys: Any, labels: list[str]) -> None:
-    legend = axes.legend(
-        list(keys), labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8
-    )
+def _legend(axes: "Axes", keys: Any, names: list[str]) -> None:
+    legend = axes.legend(keys, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
     for text in legend.get_texts():
         text.set(**PLAIN_TEXT)
 
@@ -243,13 +214,13 @@ def _condition(column: Column, ordered: np.ndarray, threshold: float) -> str:
     left = column.levels[: int(threshold) + 1] if column.kind == "nominal" else None
     if column.kind == "numeric":
         n_left = ordered.searchsorted(threshold, side="right")
-        shorter = (rounded(threshold, digits) for digits in range(4, 18))
+        shorter = (labels.rounded(threshold, digits) for digits in range(4, 18))
         threshold = next(each for each in shorter if ordered[n_left - 1] <= each < ordered[n_left])
-    return _short(left_label(column, threshold, left, max_levels=3), _TITLE_LETTERS)
+    return _short(labels.left_label(column, threshold, left, max_levels=3), _TITLE_LETTERS)
 
 
 def _label(category: object) -> str:
-    return _short(category_label(category), _LETTERS)
+    return _short(labels.category_label(category), _LETTERS)
 
 
 def _short(text: str, letters: int) -> str:

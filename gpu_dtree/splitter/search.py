@@ -7,16 +7,17 @@ import numpy as np
 from scipy import sparse
 
 from gpu_dtree.arrays import Array, device_of, gpu_of, namespace_of, on_device
-from gpu_dtree.backends import select_backend
-from gpu_dtree.backends.median.backend import for_criterion
 from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.names import feature_names, listed_columns
 from gpu_dtree.data.table import Table, Targets
 from gpu_dtree.data.targets import read_weights
 from gpu_dtree.growth.roots import prepare
-from gpu_dtree.splitter.arguments import read_columns, read_nodes, read_params, read_y
+from gpu_dtree.splitter.arguments import read_backend, read_columns, read_nodes, read_params, read_y
 from gpu_dtree.splitter.given_nodes import split_nodes
 from gpu_dtree.splitter.splits import Splits
+
+_SPARE_NODES = 1 << 20
+"""Node numbers stay below this or below the number of rows, since each has an entry in the result."""
 
 
 class Splitter:
@@ -43,7 +44,7 @@ class Splitter:
         table = read_columns(X, categorical_features)
         self._params = replace(read_params(criterion, min_samples_leaf, table.n_rows), shares_columns=True)
         targets, _ = read_y(y, table, self._params, sample_weight)
-        self._backend = for_criterion(select_backend(device, table), self._params)
+        self._backend = read_backend(device, table, self._params)
         self._gpu, self._has_names = gpu_of(X), feature_names(X) is not None
         self.schema_, self.device_ = table.schema, self._backend.name
         with self._backend.session():
@@ -65,7 +66,7 @@ class Splitter:
         or a mask) picks the columns. Equal gains go to the lowest feature, then to the lowest threshold.
         """
         backend, table, targets = self._backend, self._columns.table, self._targets
-        nodes, n_nodes = (None, 1) if node_of_row is None else read_nodes(node_of_row, table.n_rows)
+        nodes, n_nodes = read_nodes(node_of_row, table.n_rows, max(table.n_rows, _SPARE_NODES))
         wanted = np.arange(table.n_columns)
         if features is not None:
             wanted = wanted[listed_columns(features, [column.name for column in self.schema_], "features")]

@@ -4,14 +4,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpu_dtree import criteria
-from gpu_dtree.arrays import Array, to_host
+from gpu_dtree.arrays import Array, namespace_of, to_host
 from gpu_dtree.backends.cpu.assemble import midpoint
 from gpu_dtree.backends.protocol import Backend
+from gpu_dtree.data.precision import as_float64
 from gpu_dtree.data.schema import Column
 from gpu_dtree.data.table import Table, Targets
 from gpu_dtree.growth.roots import prepare, whole_roots
 from gpu_dtree.params import GrowthParams
-from gpu_dtree.splitter.segments import OrderedRows, column_values, value_order
+from gpu_dtree.splitter.segments import OrderedRows
 
 
 class Sweep(NamedTuple):
@@ -53,3 +54,18 @@ def sweep_column(backend: Backend, table: Table, targets: Targets, params: Growt
         values = xp.cumsum(starts) - 1.0
     threshold = midpoint(values.take(n_left - 1), values.take(n_left))
     return Sweep(column, values, OrderedRows(backend, params, samples, rows), n_left, threshold, gain)
+
+
+def column_values(backend: Backend, table: Table, index: int) -> Array:
+    values = as_float64(backend.asarray(table.block(columns=slice(index, index + 1))[:, 0]))
+    if bool(backend.xp.isinf(values).any()):
+        table.refuse_infinite(index)
+    return values
+
+
+def value_order(values: Array) -> tuple[Array, Array]:
+    """The order of the values, and the places in it where a new one starts. Missing is the last value."""
+    xp = namespace_of(values)
+    values = xp.where(xp.isnan(values), xp.inf, values)
+    values = values.take(order := xp.argsort(values))
+    return order, xp.flatnonzero(values[1:] != values[:-1]) + 1

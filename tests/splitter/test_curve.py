@@ -39,10 +39,12 @@ def test_every_split_against_its_definition(device, criterion, weighted, monkeyp
         assert curve.gain[split] == pytest.approx(gain_of(x <= threshold, y, w, criterion), abs=1e-12)
         for name, rows in ("left", x <= threshold), ("right", x > threshold):
             assert getattr(curve, f"n_{name}")[split] == rows.sum()
-            assert getattr(curve, f"value_{name}")[split] == pytest.approx(
-                np.average(values[rows], 0, w[rows])
-            )
+            value = getattr(curve, f"value_{name}")[split]
             expected = impurity_of(y[rows], w[rows], criterion)
+            if criterion == "absolute_error":
+                assert np.average(abs(y[rows] - value), weights=w[rows]) == pytest.approx(expected)
+            else:
+                assert value == pytest.approx(np.average(values[rows], 0, w[rows]))
             assert getattr(curve, f"impurity_{name}")[split] == pytest.approx(expected, abs=1e-12)
     best = Splitter(x, y, criterion, w, device="cpu").best_splits()
     assert (curve.threshold[curve.gain.argmax()], curve.gain.max()) == (best.threshold[0], best.gain[0])
