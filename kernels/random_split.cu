@@ -116,7 +116,6 @@ KERNEL sum_left(Level level, Trials trials) {
       if (sum) Add::commit(word, (u64)sum);
     };
     for (int output = 0; output < level.nodes.outputs(); output++) {
-      const i64 offset = output * level.rows.count;
       int n_left = 0;
       Weight left_weight = 0;
 #if TARGET == MULTICLASS
@@ -130,11 +129,11 @@ KERNEL sum_left(Level level, Trials trials) {
         const Weight weight = WEIGHTING == UNWEIGHTED ? 1 : __ldg(level.fixed_weight + id);
         n_left++, left_weight += weight;
 #if TARGET == REGRESSION
-        sum += __ldg(level.fixed_target + offset + id);
+        sum += __ldg(level.fixed_target + (i64)id * level.nodes.outputs() + output);
 #elif TARGET == BINARY
-        sum += __ldg(level.rows.target + offset + id) * weight;
+        sum += __ldg(level.rows.target + id) * weight;
 #else
-        const int label = __ldg(level.rows.target + offset + id);
+        const int label = __ldg(level.rows.target + output * level.rows.count + id);
         if (label < FEW_CLASSES) few[label][threadIdx.x] += weight;
         else commit(trial.left_sums() + label, weight);
 #endif
@@ -176,12 +175,12 @@ KERNEL list_sides(Level level, Trials trials, bool* goes_left) {
 KERNEL pick_trials(Level level, Trials trials, Split* splits) {
   const i64 node = trials.first_node + thread_index();
   if (node >= trials.stop_node) return;
-  auto rank = [&](int candidate) { return split_bits(level.nodes[node].key, trials.feature(node, candidate)) | 1; };
+  auto rank = [&](int candidate) { return split_bits(level.nodes[node].key, trials.feature(node, candidate)) >> 32; };
   int best = 0;
   double top = trials.of(node, 0).score;
   for (int candidate = 1; candidate < trials.count; candidate++) {
     const double score = trials.of(node, candidate).score;
-    if (score > top || (score == top && rank(candidate) > rank(best))) best = candidate, top = score;
+    if (score > top || (score == top && rank(candidate) >= rank(best))) best = candidate, top = score;
   }
   const Reader reader(level, trials, node, best);
   const Trial& trial = reader.trial;

@@ -15,7 +15,7 @@ import numpy as np
 from gpu_dtree.arrays import Array, namespace_of, on_device, to_host
 from gpu_dtree.backends.column_map import ColumnMap
 from gpu_dtree.backends.protocol import Assembled, Found, Level, Records, Samples
-from gpu_dtree.backends.random_values import RowMajor
+from gpu_dtree.backends.random_values import Unsorted
 from gpu_dtree.backends.wrapper import BackendWrapper
 from gpu_dtree.data.table import Table
 from gpu_dtree.params import GrowthParams
@@ -28,24 +28,24 @@ class RandomSplits(BackendWrapper):
     def _stages(self) -> Any:
         return import_module(f"{__package__}.{self.name.partition(':')[0]}.random_split")
 
-    def presort(self, table: Table, params: GrowthParams, samples: Samples) -> RowMajor:
-        columns: RowMajor = self._stages.lay_out(table, params)
+    def presort(self, table: Table, params: GrowthParams, samples: Samples) -> Unsorted:
+        columns: Unsorted = self._stages.lay_out(table, params)
         if params.max_bins is not None:
             columns.group_values(params, samples.weights)
         return columns
 
-    def partition(self, columns: RowMajor, level: Level) -> RowMajor:
+    def partition(self, columns: Unsorted, level: Level) -> Unsorted:
         return columns
 
-    def sample_features(self, columns: RowMajor, level: Level) -> Array:
+    def sample_features(self, columns: Unsorted, level: Level) -> Array:
         return self._stages.sample_features(columns, level)
 
-    def best_split(self, columns: RowMajor, level: Level, candidates: Array | None) -> Found:
+    def best_split(self, columns: Unsorted, level: Level, candidates: Array | None) -> Found:
         score_sides = getattr(self.inner, "score_sides", None)
         splits, goes_right = self._stages.random_split(columns, level, candidates, score_sides)
         return Found(splits, goes_right, columns.categories(level, splits, goes_right))
 
-    def assemble(self, columns: RowMajor, records: Records) -> Assembled:
+    def assemble(self, columns: Unsorted, records: Records) -> Assembled:
         splits, xp = records.splits, namespace_of(records.parents)
         below, above = splits.row_below.view(np.float64), splits.row_above.view(np.float64)
         for feature, bins in columns.bins.items():  # a threshold moves to the end of its group

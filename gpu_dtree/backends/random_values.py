@@ -1,4 +1,4 @@
-"""The table as `splitter="random"` reads it: a dense matrix, row by row, that is never sorted."""
+"""The table as `splitter="random"` reads it: a dense matrix that is never sorted."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Bins(NamedTuple):
     greatest: Array
 
 
-class RowMajor(ABC):
+class Unsorted(ABC):
     """Stands in for the sorted columns. Each feature is one column, missing values or not."""
 
     def __init__(self, table: Table, params: GrowthParams, matrix: Array) -> None:

@@ -14,19 +14,17 @@ from gpu_dtree.backends.cpu.layouts import EndToEnd, Layout, layouts
 from gpu_dtree.backends.cpu.level import Level, Rows
 from gpu_dtree.backends.cpu.sampling import sample_features as sample_features
 from gpu_dtree.backends.cpu.thresholds import category_value, draw_threshold, split_bits
-from gpu_dtree.backends.random_values import RowMajor
+from gpu_dtree.backends.random_values import Unsorted
 from gpu_dtree.data.table import Table
 from gpu_dtree.params import GrowthParams, TargetKind
 from gpu_dtree.records import BY_CATEGORY, MISSING_FIRST, NO_SPLIT, Nodes, SplitRecords
 
-_NAN = np.float64(np.nan).view(np.int64)
 _TILE_VALUES = 1 << 15
-_FEATURES_PER_FETCH = 16
-"""About as many as are copied in the time that one value takes to fetch."""
+_NAN = np.float64(np.nan).view(np.int64)
 
 
-class Matrix(RowMajor):
-    """With `packed`, `gather` and `groups`, `sample_features` takes it for sorted columns."""
+class Matrix(Unsorted):
+    """With `packed`, `gather` and `groups`, it serves `sample_features` too."""
 
     packed = None
 
@@ -38,16 +36,28 @@ class Matrix(RowMajor):
 
     def gather(self, rows: np.ndarray, features: np.ndarray) -> np.ndarray:
         matrix = np.asarray(self.matrix)  # a worker process has a memory map
-        return matrix.take(features + rows * matrix.shape[1])
+        row_step, feature_step = np.array(matrix.strides) // matrix.itemsize
+        return matrix.ravel("K").take(features * feature_step + rows * row_step, mode="wrap")
+
+    def whole_rows(self, rows: np.ndarray) -> np.ndarray:
+        """`gather`, for every feature."""
+        matrix = np.asarray(self.matrix)
+        values = np.empty((matrix.shape[1], len(rows)), matrix.dtype)
+        for some in spans(len(rows), max(64, _TILE_VALUES // matrix.shape[1])):
+            values[:, some] = matrix.take(rows[some], axis=0).T
+        return values
 
     def groups(self, values: np.ndarray, features: np.ndarray) -> np.ndarray:
         return np.fmin(values, np.inf) if self.map.any_missing else values
 
 
 def lay_out(table: Table, params: GrowthParams) -> Matrix:
+    """Sampled features are quicker to read from a matrix that is stored by column."""
     table = replace(table, values=to_host(table.values)) if table.on_device else table
     dtype = np.result_type(table.values.dtype, np.float32)
-    matrix = np.array(table.block(), dtype, order="C", copy=True if params.max_bins else None)
+    matrix = np.empty(table.values.shape, dtype, order="F" if params.max_features else "C")
+    for rows in spans(table.n_rows, max(64, values_per_pass(np) // table.n_columns)):
+        matrix[rows] = table.block(rows)
     if (is_infinite := np.isinf(matrix).any(axis=0)).any():
         table.refuse_infinite(int(is_infinite.argmax()))
     columns = Matrix(table, params, matrix)
@@ -76,7 +86,10 @@ def random_split(
     for layout in [EndToEnd(level, np.arange(n_nodes))] if score_sides else layouts(level, count):
         chunk = _Chunk(columns, layout, level.nodes[layout.nodes], level.rows.take(layout.ids))
         features = np.arange(count)[:, None] if candidates is None else candidates[layout.nodes].T.copy()
-        values = chunk.values(None if candidates is None else features)
+        if candidates is None:
+            values = columns.whole_rows(chunk.rows.row)
+        else:
+            values = columns.gather(chunk.rows.row, layout.spread(features))
         parts = [
             chunk.try_splits(features[some], values[some], has_sums=not score_sides)
             for some in spans(count, values_per_pass(np) // len(layout.ids))
@@ -95,21 +108,6 @@ class _Chunk(NamedTuple):
     layout: Layout
     nodes: Nodes
     rows: Rows
-
-    def values(self, features: np.ndarray | None) -> np.ndarray:
-        """Of each node's `features`, or of all. Whole rows are quicker to fetch than many single values."""
-        matrix, rows = np.asarray(self.columns.matrix), self.rows.row
-        n_features, by_row = matrix.shape[1], None if features is None else self.layout.spread(features)
-        if by_row is not None and n_features > _FEATURES_PER_FETCH * len(by_row):
-            return self.columns.gather(rows, by_row)
-        values = np.empty((n_features if by_row is None else len(by_row), len(rows)), matrix.dtype)
-        for some in spans(len(rows), max(64, _TILE_VALUES // n_features)):
-            tile = matrix.take(rows[some], axis=0)
-            if by_row is None:
-                values[:, some] = tile.T
-            else:
-                values[:, some] = tile.take(by_row[:, some] + np.arange(0, tile.size, n_features))
-        return values
 
     def try_splits(self, features: np.ndarray, values: np.ndarray, has_sums: bool) -> _Trials:
         """Without sums, a split that leaves enough on each side scores 0. It overwrites `values`."""
@@ -168,7 +166,9 @@ class _Chunk(NamedTuple):
         column_map, node = self.columns.map, np.arange(len(self.nodes))
         splits = SplitRecords(np.empty((len(node), SplitRecords.WIDTH), np.int64))
         splits.score[:] = top = trials.score.max(axis=0)
-        best = ((trials.score == top) * (trials.bits | 1)).argmax(axis=0)
+        rank = trials.bits >> 32 << 32 | np.arange(len(features), dtype=np.uint64)[:, None]
+        rank *= trials.score == top
+        best = rank.max(axis=0).view(np.int64) & 0xFFFFFFFF
         at = best * len(node) + node
         feature, threshold = features[best, node], trials.threshold.take(at)
         splits.feature[:], splits.n_left[:] = np.where(top < 0, -1, feature), trials.n_left.take(at)
@@ -184,7 +184,8 @@ class _Chunk(NamedTuple):
 def _round_down(threshold: np.ndarray, dtype: np.dtype) -> np.ndarray:
     with np.errstate(under="ignore"):
         narrow = threshold.astype(dtype, copy=False)
-        return np.nextafter(narrow, -np.inf, out=narrow, where=narrow > threshold)
+        rounded_up = narrow > threshold
+        return np.nextafter(narrow, -np.inf, out=narrow, where=rounded_up) if rounded_up.any() else narrow
 
 
 def _score(nodes: Nodes, weight: np.ndarray, sums: np.ndarray) -> np.ndarray:

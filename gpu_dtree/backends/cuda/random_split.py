@@ -17,7 +17,7 @@ from gpu_dtree.backends.cuda.reservation import reserve
 from gpu_dtree.backends.cuda.transfer import device_blocks, to_current_gpu
 from gpu_dtree.backends.cuda.variants import Variant
 from gpu_dtree.backends.cuda.workspace import current_workspace
-from gpu_dtree.backends.random_values import RowMajor
+from gpu_dtree.backends.random_values import Unsorted
 from gpu_dtree.data.table import Table
 from gpu_dtree.kernel_source import constant, struct_fields
 from gpu_dtree.params import GrowthParams
@@ -29,7 +29,7 @@ _BUSY_THREADS = 1 << 18
 _LEAST_TILE, _MOST_TILE = 16, 256
 
 
-class Matrix(RowMajor):
+class Matrix(Unsorted):
     def __init__(self, table: Table, params: GrowthParams, matrix: Array) -> None:
         super().__init__(table, params, matrix)
         self.struct, self.row_bytes = matrix_struct(matrix), Footprint.of(table, params).row_bytes()
