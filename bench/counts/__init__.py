@@ -14,6 +14,7 @@ from unittest.mock import patch
 import numpy as np
 
 import gpu_dtree
+from gpu_dtree.backends.random_split import RandomSplits
 from gpu_dtree.datasets import make_data
 from tests.simulator import Counts, Settings, plugged_in, simulator
 
@@ -25,13 +26,17 @@ def _before_each_level(call: Callable[[], None]) -> Iterator[None]:
     """The one place here that knows the engine: a level starts with its search."""
     from gpu_dtree.backends.cuda.backend import CudaBackend
 
-    search = CudaBackend.best_split
+    def announced(search: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*arguments: Any, **options: Any) -> Any:
+            call()
+            return search(*arguments, **options)
 
-    def announced(*arguments: Any, **options: Any) -> Any:
-        call()
-        return search(*arguments, **options)
+        return run
 
-    with patch.object(CudaBackend, search.__name__, staticmethod(announced)):
+    with (
+        patch.object(CudaBackend, "best_split", staticmethod(announced(CudaBackend.best_split))),
+        patch.object(RandomSplits, "best_split", announced(RandomSplits.best_split)),
+    ):
         yield
 
 
@@ -60,6 +65,7 @@ WORKLOADS = {
     "regression": Workload(0),
     "classes": Workload(6),
     "forest": Workload(n_trees=10),
+    "extra_trees": Workload(n_trees=10, family="ExtraTrees"),
     "nominal": Workload(n_nominal=4),
     "nominal_classes": Workload(7, n_nominal=4),
     "multiway": Workload(family="MultiwayTree", n_nominal=4),

@@ -57,6 +57,7 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
 
     model = command.add_argument_group("the model (the names are scikit-learn's)").add_argument
     model("--forest", action="store_true", help="a random forest, not a single tree")
+    model("--splitter", choices=["best", "random"], help="random splits; with --forest, extra trees")
     model("--multiway", action="store_true", help="a classification tree with a branch for each category")
     model("--n-estimators", "--trees", type=_at_least(1), metavar="N", help="trees in the forest (100)")
     model("--max-depth", type=_at_least(1), metavar="N", help="default: no limit")

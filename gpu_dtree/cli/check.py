@@ -56,6 +56,7 @@ CASES = {
     "Poisson, two outputs": Case(_REGRESSOR, {"criterion": "poisson"}, classes=0, outputs=2),
     "absolute error": Case(_REGRESSOR, {"criterion": "absolute_error"}, classes=0, nominal=True),
     "forest": Case("RandomForestClassifier", {"n_estimators": 4}),
+    "extra trees": Case("ExtraTreesClassifier", {"n_estimators": 2}, missing=True, nominal=True),
     "regression forest": Case("RandomForestRegressor", {"n_estimators": 2}, classes=0, missing=True),
 }
 

@@ -51,6 +51,8 @@ def run(options: Namespace) -> None:
         raise ValueError("--ccp-alpha cv is for a single tree. Give a forest a number.")
     if options.multiway and (options.forest or options.increasing or options.decreasing):
         raise ValueError("--multiway is for a single tree with no monotonic constraints.")
+    if options.multiway and options.splitter == "random":
+        raise ValueError("--multiway takes the best splits. Drop it, or --splitter random.")
     training = read_training(options)
     model = _build_model(options, training)
 
@@ -83,7 +85,11 @@ def _build_model(options: Namespace, training: Training) -> Any:
     elif parameters.keys().isdisjoint(SIZE_LIMITS) and len(training.y) >= FEWEST_ROWS_TO_PRUNE:
         parameters["ccp_alpha"] = "cv"
     family = "RandomForest" if options.forest else "DecisionTree"
-    if options.multiway:
+    if options.splitter == "random" and options.forest:
+        family = "ExtraTrees"
+    elif options.splitter == "random":
+        parameters["splitter"] = "random"
+    elif options.multiway:
         family = "MultiwayTree"
         del parameters["min_samples_category"]  # no categories are put in order
     estimator = getattr(gpu_dtree, family + ("Classifier" if training.classifies else "Regressor"))

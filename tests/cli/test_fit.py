@@ -136,3 +136,13 @@ def test_a_multiway_tree(shell):
     assert "needs --multiway" in shell.fit_error(text, "--criterion", "gain_ratio")
     assert "single tree" in shell.fit_error(text, "--multiway", "--forest")
     assert "needs classes" in shell.fit_error("x,y\na,0.5\nb,1.5\n", "--multiway")
+
+
+def test_random_splits(shell):
+    text = "x,y\n" + "1,p\n2,q\n" * 20
+    shell.fit(text, "--splitter", "random")
+    assert load("model").splitter == "random"
+    assert load("model").tree_.threshold[0] != 1.5
+    shell.fit(text, "--splitter", "random", "--forest", "--trees", "3")
+    assert type(load("model")).__name__ == "ExtraTreesClassifier"
+    assert "best splits" in shell.fit_error(text, "--splitter", "random", "--multiway")

@@ -30,12 +30,16 @@ ESTIMATORS = [
     DecisionTreeRegressor(device="cpu"),
     RandomForestClassifier(5, device="cpu"),
     RandomForestRegressor(5, device="cpu"),
+    gpu_dtree.ExtraTreeClassifier(device="cpu"),
+    gpu_dtree.ExtraTreeRegressor(device="cpu"),
+    gpu_dtree.ExtraTreesClassifier(5, device="cpu"),
+    gpu_dtree.ExtraTreesRegressor(5, device="cpu"),
 ]
 
 
 def expected_failures(estimator):
     reason = "A bootstrap of weighted rows is another draw than one of repeated rows."
-    layouts = ["dense", "sparse"] if hasattr(estimator, "bootstrap") else []
+    layouts = ["dense", "sparse"] if getattr(estimator, "bootstrap", False) else []
     return {f"check_sample_weight_equivalence_on_{layout}_data": reason for layout in layouts}
 
 
@@ -52,7 +56,7 @@ def test_column_names_are_checked_as_in_scikit_learn(estimator):
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 def test_every_parameter_of_scikit_learn_has_its_default(estimator):
     name = type(estimator).__name__
-    theirs = getattr(sklearn.ensemble if "Forest" in name else sklearn.tree, name)
+    theirs = getattr(sklearn.ensemble if hasattr(estimator, "bootstrap") else sklearn.tree, name)
     ours = inspect.signature(type(estimator)).parameters
     for parameter in inspect.signature(theirs).parameters.values():
         if parameter.name != "categorical_features":
