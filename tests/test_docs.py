@@ -6,6 +6,8 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from gpu_dtree.cli.arguments import build_parser
@@ -30,12 +32,26 @@ def examples(page):
                 yield "command", shlex.split(arguments, comments=True)
 
 
+def made_up_adult(name, version, return_X_y, as_frame):
+    """Stands in for `fetch_openml`: the names and types of Adult's columns, with random values."""
+    assert (name, version, return_X_y, as_frame) == ("adult", 2, True, True)
+    rng, n_rows = np.random.default_rng(0), 800
+    numbers = "age", "fnlwgt", "education-num", "capital-gain", "capital-loss", "hours-per-week"
+    words = "workclass", "education", "marital-status", "occupation", "relationship", "race", "sex"
+    X = pd.DataFrame({name: rng.integers(100, size=n_rows) for name in numbers})
+    for name in *words, "native-country":
+        X[name] = pd.Categorical.from_codes(rng.integers(-1, 3, n_rows), ["A", "B", "C"])
+    is_high = (X["relationship"] == "A") & (X["education-num"] > 40) | (X["capital-gain"] > 90)
+    return X, pd.Series(np.where(is_high ^ (rng.random(n_rows) < 0.1), ">50K", "<=50K"), dtype="category")
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     if absent := [name for name in OPTIONAL if not find_spec(name)]:
         pytest.skip(f"the examples need {', '.join(absent)}")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
+    monkeypatch.setattr("sklearn.datasets.fetch_openml", made_up_adult)
     namespace = {"__name__": "__main__"}
     try:
         for kind, example in examples(page):
