@@ -38,6 +38,8 @@ class ColumnMap:
         self.nominal[self.nominal_columns] = np.arange(len(self.nominal_columns))
         if params.monotonic_cst is not None:
             self.direction[:] = np.take(params.monotonic_cst, self.feature)
+        self.n_ranked = len(self.words)
+        """The columns among which random ties are ranked. On a cluster, they include other workers'."""
 
     def __len__(self) -> int:
         return len(self.words)

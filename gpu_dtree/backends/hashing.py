@@ -31,6 +31,11 @@ def feature_rank(keys: Array, features: Array) -> Array:
     return scramble(keys, features.astype(np.uint64) + np.uint64(2)) >> np.uint64(32)
 
 
+def key_shift(n_counters: int) -> np.uint64:
+    """Added to a key, this skips so many of its counters."""
+    return np.uint64(n_counters * int(_GOLDEN) % 2**64)
+
+
 def column_mask(n_columns: int) -> int:
     return (1 << (n_columns - 1).bit_length()) - 1
 

@@ -210,6 +210,9 @@ class Backend(Protocol):
         If all of those are constant in a node, the next of its order that varies replaces the first.
         """
 
+    def varying_features(self, columns: Any, level: Any, nodes: np.ndarray) -> Array:
+        """A (nodes, features) mask of those that are not constant, for some of the level's nodes."""
+
     def best_split(self, columns: Any, level: Any, candidates: Array | None) -> Found:
         """Each node's best allowed split.
 

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, namespace_of, on_device, to_host
+from gpu_dtree.arrays import Array
 from gpu_dtree.backends.column_map import ColumnMap
 from gpu_dtree.backends.protocol import Assembled, Found, Level, Records, Samples
 from gpu_dtree.backends.random_values import Unsorted
+from gpu_dtree.backends.varying import any_change
 from gpu_dtree.backends.wrapper import BackendWrapper
 from gpu_dtree.data.table import Table
 from gpu_dtree.params import GrowthParams
@@ -40,19 +41,25 @@ class RandomSplits(BackendWrapper):
     def sample_features(self, columns: Unsorted, level: Level) -> Array:
         return self._stages.sample_features(columns, level)
 
+    def varying_features(self, columns: Unsorted, level: Level, nodes: np.ndarray) -> Array:
+        xp = self.xp
+
+        def values(features: Array, ids: Array) -> Array:
+            rows, named = xp.broadcast_arrays(level.row.take(ids).astype(np.int64), features)
+            return xp.fmin(columns.values(rows.ravel(), named.ravel()), np.inf).reshape(rows.shape)
+
+        def changes(features: Array, ids: Array) -> Array:
+            return values(features, ids) != values(features, ids - 1)
+
+        return any_change(level, nodes, columns.table.n_columns, changes)
+
     def best_split(self, columns: Unsorted, level: Level, candidates: Array | None) -> Found:
         score_sides = getattr(self.inner, "score_sides", None)
         splits, goes_right = self._stages.random_split(columns, level, candidates, score_sides)
         return Found(splits, goes_right, columns.categories(level, splits, goes_right))
 
     def assemble(self, columns: Unsorted, records: Records) -> Assembled:
-        splits, xp = records.splits, namespace_of(records.parents)
-        below, above = splits.row_below.view(np.float64), splits.row_above.view(np.float64)
-        for feature, bins in columns.bins.items():  # a threshold moves to the end of its group
-            least, greatest = bins if on_device(below) else map(to_host, bins)
-            at = xp.flatnonzero((splits.feature == feature) & ~xp.isnan(above))
-            group = xp.searchsorted(least, below[at], side="right") - 1
-            below[at], above[at] = greatest[group], least[group + 1]
+        columns.move_to_group_ends(records.splits)
         return self.inner.assemble(_ValuesInRecords(columns.table, columns.map), records)  # type: ignore[arg-type]
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, namespace_of
+from gpu_dtree.arrays import Array, namespace_of, on_device, to_host
 from gpu_dtree.backends.bins import Binner
 from gpu_dtree.backends.column_map import ColumnMap
 from gpu_dtree.backends.protocol import Categories, Level
@@ -52,6 +52,16 @@ class Unsorted(ABC):
                 starts, column = xp.flatnonzero(starts_group), self.matrix[:, feature]
                 self.bins[feature] = Bins(values[starts], values[xp.roll(starts, -1) - 1])
                 column[rows] = column[rows[starts]][starts_group.cumsum() - 1]
+
+    def move_to_group_ends(self, splits: SplitRecords, first_feature: int = 0) -> None:
+        """For `max_bins`, widen each threshold's two values to the ends of the groups on either side."""
+        below, above = splits.row_below.view(np.float64), splits.row_above.view(np.float64)
+        xp = namespace_of(below)
+        for feature, bins in self.bins.items():
+            least, greatest = bins if on_device(below) else map(to_host, bins)
+            at = xp.flatnonzero((splits.feature == first_feature + feature) & ~xp.isnan(above))
+            group = xp.searchsorted(least, below[at], side="right") - 1
+            below[at], above[at] = greatest[group], least[group + 1]
 
     def categories(self, level: Level, splits: SplitRecords, goes_right: Array) -> Categories | None:
         if not len(self.map.nominal_columns):

@@ -46,24 +46,16 @@ def grow_trees(
 
     `progress(k)` says that k more of `len(seeds) * table.n_rows` rows have reached a leaf.
     """
-    check_limits(table, targets.values.shape[1], bootstrap.n_draws if bootstrap else 0)
-    params = replace(
-        params,
-        max_features=None if (params.max_features or 0) >= table.n_columns else params.max_features,
-        random_ties=any(seed is not None for seed in seeds),
-        shares_columns=len(seeds) > 1,
-    )
-    backend = for_criterion(backend, params)
-    if params.splitter == "random":
-        backend = RandomSplits(backend)
+    backend = for_learner(backend, params)
     with backend.session(for_fit=True):
-        params, samples = prepare(backend, targets, params, bootstrap)
-        bagger = bootstrap and Bagger(backend.xp, table.n_rows, samples.weights, bootstrap.n_draws)
-        with timed("presort", backend.xp):
-            grower = Grower(backend, backend.presort(table, params, samples), params, samples, bagger)
+        grower = make_grower(backend, table, targets, params, seeds, bootstrap)
         if params.multiway:
-            with (meter := _Meter(progress, params.n_rows, params.n_rows)):
-                trees = [grow_multiway(backend, grower.columns, params, samples, seeds[0], meter.update)]
+            with (meter := _Meter(progress, table.n_rows, table.n_rows)):
+                trees = [
+                    grow_multiway(
+                        backend, grower.columns, grower.params, grower.samples, seeds[0], meter.update
+                    )
+                ]
             backend.keep(trees)
         elif len(seeds) == 1:
             trees = grower.grow_batch(seeds, progress)
@@ -71,8 +63,38 @@ def grow_trees(
             trees = _grow_in_parallel(grower, seeds, n_jobs, progress)
         else:
             trees = _grow_within_memory(grower, seeds, progress)
-        del samples, bagger, grower  # so that the session ends with no array in use
+        del grower  # so that the session ends with no array in use
         return trees
+
+
+def for_learner(backend: Backend, params: GrowthParams) -> Backend:
+    """`backend`, wrapped if the criterion or the splitter needs that."""
+    backend = for_criterion(backend, params)
+    if params.splitter == "random":
+        backend = RandomSplits(backend)
+    return backend
+
+
+def make_grower(
+    backend: Backend,
+    table: Table,
+    targets: Targets,
+    params: GrowthParams,
+    seeds: Seeds,
+    bootstrap: Bootstrap | None,
+) -> "Grower":
+    """Sort the table. This must be done within the fit's session."""
+    check_limits(table, targets.values.shape[1], bootstrap.n_draws if bootstrap else 0)
+    params = replace(
+        params,
+        max_features=None if (params.max_features or 0) >= table.n_columns else params.max_features,
+        random_ties=any(seed is not None for seed in seeds),
+        shares_columns=len(seeds) > 1,
+    )
+    params, samples = prepare(backend, targets, params, bootstrap)
+    bagger = bootstrap and Bagger(backend.xp, table.n_rows, samples.weights, bootstrap.n_draws)
+    with timed("presort", backend.xp):
+        return Grower(backend, backend.presort(table, params, samples), params, samples, bagger)
 
 
 class Grower(NamedTuple):

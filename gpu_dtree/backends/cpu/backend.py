@@ -16,7 +16,7 @@ from gpu_dtree.backends.cpu.open_nodes import open_nodes
 from gpu_dtree.backends.cpu.partition import partition
 from gpu_dtree.backends.cpu.predict import CpuPredictor
 from gpu_dtree.backends.cpu.presort import presort
-from gpu_dtree.backends.cpu.sampling import draw_bags, sample_features
+from gpu_dtree.backends.cpu.sampling import draw_bags, sample_features, varying_features
 from gpu_dtree.model.tree import Tree
 
 
@@ -31,6 +31,7 @@ class CpuBackend:
     open_nodes = staticmethod(open_nodes)
     partition = staticmethod(partition)
     sample_features = staticmethod(sample_features)
+    varying_features = staticmethod(varying_features)
     best_split = staticmethod(best_split)
     all_scores = staticmethod(all_scores)
     sorted_candidates = staticmethod(sorted_candidates)

@@ -194,7 +194,7 @@ def _update_best(
     rank = candidates[member]
     column = chunk.column_of(rank, node)
     if chunk.query.random_ties:
-        rank = tie_rank(chunk.nodes.key[node], column_map.feature[column], column, len(column_map))
+        rank = tie_rank(chunk.nodes.key[node], column_map.feature[column], column, column_map.n_ranked)
     tie = rank << _POSITION_BITS | position
     np.minimum.at(best_tie, node, tie)
     best = np.flatnonzero(tie == best_tie[node])

@@ -55,6 +55,11 @@ def shuffled_features(keys: np.ndarray, n_features: int) -> np.ndarray:
     return packed.astype(np.int32)
 
 
+def varying_features(columns: Columns, level: Level, nodes: np.ndarray) -> np.ndarray:
+    features = np.arange(columns.table.n_columns)
+    return varying(columns, level, nodes, np.broadcast_to(features, (len(nodes), len(features))))
+
+
 def varying(columns: Columns, level: Level, nodes: np.ndarray, features: np.ndarray) -> np.ndarray:
     """Whether each of a matrix of `features` has more than one value in the node of its row."""
     if columns.packed is not None and columns.changes is not None:

@@ -15,7 +15,7 @@ from gpu_dtree.backends.cuda.open_nodes import open_nodes
 from gpu_dtree.backends.cuda.partition import partition
 from gpu_dtree.backends.cuda.predict import CudaPredictor
 from gpu_dtree.backends.cuda.presort import presort
-from gpu_dtree.backends.cuda.sampling import draw_bags, sample_features
+from gpu_dtree.backends.cuda.sampling import draw_bags, sample_features, varying_features
 from gpu_dtree.backends.cuda.transfer import synchronize, to_current_gpu
 from gpu_dtree.backends.cuda.workspace import Workspace, current_workspace, is_out_of_memory
 from gpu_dtree.model.tree import Tree
@@ -32,6 +32,7 @@ class CudaBackend:
     open_nodes = staticmethod(open_nodes)
     partition = staticmethod(partition)
     sample_features = staticmethod(sample_features)
+    varying_features = staticmethod(varying_features)
     best_split = staticmethod(best_split)
     all_scores = staticmethod(all_scores)
     sorted_candidates = staticmethod(sorted_candidates)

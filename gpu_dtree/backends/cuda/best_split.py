@@ -85,7 +85,7 @@ def _score(columns: Columns, level: Level, sampled: Array | None, score_all: boo
         "Search",
         candidates=candidates,
         random_ties=params.random_ties and sampled is None,
-        candidate_mask=column_mask(count),
+        candidate_mask=column_mask(columns.map.n_ranked if sampled is None else count),
         score_all=score_all,
         tile=tile,
         n_tiles=n_tiles,

@@ -10,6 +10,8 @@ from gpu_dtree.backends.bagging import Bagger, bag_keys
 from gpu_dtree.backends.cuda.columns import Columns
 from gpu_dtree.backends.cuda.launch import Struct, launch, scan_progress, striped_threads
 from gpu_dtree.backends.cuda.level import Level
+from gpu_dtree.backends.varying import any_change
+from gpu_dtree.kernel_source import constant
 
 _STAGE = "sampling"
 
@@ -65,3 +67,10 @@ def draw_candidates(of_feature: Array, level: Level, find_varying: Callable[[Str
         find_varying(sample, is_second_pass)
     launch(_STAGE, "list_candidates", n_nodes * count, sample, candidates)
     return candidates
+
+
+def varying_features(columns: Columns, level: Level, nodes: np.ndarray) -> Array:
+    def changes(features: Array, positions: Array) -> Array:
+        return columns.indices[columns.of_feature[features, 0], positions] >= np.uint32(constant("NEW_VALUE"))
+
+    return any_change(level, nodes, columns.table.n_columns, changes)

@@ -73,7 +73,7 @@ class Search:
         if self.sampled is not None or not self.level.nodes.params.random_ties:
             return self.candidate.take(line)
         column = self.column(line, node)
-        return tie_rank(self.level.nodes.key[node], self.map.feature[column], column, len(self.map))
+        return tie_rank(self.level.nodes.key[node], self.map.feature[column], column, self.map.n_ranked)
 
     @cached_property
     def bins(self) -> list[Bins]:

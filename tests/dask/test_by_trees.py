@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
 
-from gpu_dtree import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
+from gpu_dtree import RandomForestClassifier, RandomForestRegressor
 from tests.estimators.comparing import assert_same_forest
 
 distributed = pytest.importorskip("distributed")
@@ -74,8 +75,8 @@ def test_an_error_on_a_worker_comes_back_and_keeps_the_earlier_fit(client):
 
 
 def test_wrong_arguments(client):
-    with pytest.raises(TypeError, match="DecisionTreeClassifier"):
-        on_dask.fit(DecisionTreeClassifier(), X, y > 0, client=client)
+    with pytest.raises(TypeError, match="DummyClassifier"):
+        on_dask.fit(DummyClassifier(), X, y > 0, client=client)
     forest = RandomForestRegressor(2).fit(X, y)
     with pytest.raises(ValueError, match="Dask array"):
         on_dask.predict(forest, X)
@@ -85,16 +86,16 @@ def test_wrong_arguments(client):
 
 def die_while_growing(folder):
     """Run on a worker: make its process end abruptly once it has sorted and grown its trees."""
-    from gpu_dtree.estimators import prepared
+    from gpu_dtree.dask import growing
 
-    grow_trees = prepared.grow_trees
+    grow_trees = growing.grow_trees
 
     def grow_and_die(*arguments):
         grow_trees(*arguments)
         (folder / str(os.getpid())).touch()
         os._exit(1)
 
-    prepared.grow_trees = grow_and_die
+    growing.grow_trees = grow_and_die
 
 
 @pytest.mark.parametrize("n_deaths", [1, 2])
