@@ -19,12 +19,6 @@
 #include "score_channels.cuh"
 #include "score_classes.cuh"
 
-// A sum that starts afresh at each word with the RESTART bit.
-struct SegmentedSum {
-  static constexpr u64 RESTART = 1ull << SUM_BITS;
-  __device__ static u64 join(u64 first, u64 then) { return then & RESTART ? then : first + then; }
-};
-
 // An upper bound on one channel's term at every split of a tile within one node. The tile takes the left
 // side from (weight, left) to (weight + tile_weight, left + tile_sum), along a path that stays within a
 // parallelogram. The term is convex, so it is greatest at a corner.

@@ -8,6 +8,12 @@
 // A block publishes its own total, and later the total of all blocks up to its end.
 constexpr u64 BLOCK_ALONE = 1ull << 62, WHOLE_PREFIX = 1ull << 63, STATUS = BLOCK_ALONE | WHOLE_PREFIX;
 
+// A sum that starts afresh at each word with the RESTART bit.
+struct SegmentedSum {
+  static constexpr u64 RESTART = 1ull << 61;
+  __device__ static u64 join(u64 first, u64 then) { return then & RESTART ? then : first + then; }
+};
+
 // The block's place in the scan. CUDA does not say in which order blocks start; with tickets, a block
 // waits only for blocks that are running.
 __device__ inline u32 take_ticket(u64* counter) {

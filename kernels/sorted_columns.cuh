@@ -36,14 +36,16 @@ struct Candidates {
   i64 count;
   const int* sampled;    // (nodes, candidates); null if candidate i is column i
   const u32* reordered;  // copies of nominal columns with their categories in a better order, or null
+  i64 copies_by_candidate;  // a copy for each candidate, if those are fewer than the nominal columns
 
   __device__ int column(i64 node, int candidate) const { return sampled ? __ldg(sampled + node * count + candidate) : candidate; }
   __device__ const ColumnInfo& info(i64 node, int candidate) const { return columns.info[column(node, candidate)]; }
+  __device__ i64 copy(int of_node, int candidate) const { return copies_by_candidate ? candidate : columns.info[of_node].nominal; }
 
   // Valid at the node's own positions.
   __device__ const u32* indices(i64 node, int candidate) const {
     const int of_node = column(node, candidate);
     if (!reordered || columns.info[of_node].nominal < 0) return columns[of_node];
-    return reordered + (sampled ? candidate : columns.info[of_node].nominal) * columns.pitch;
+    return reordered + copy(of_node, candidate) * columns.pitch;
   }
 };

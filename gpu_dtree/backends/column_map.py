@@ -28,6 +28,8 @@ class ColumnMap:
         self.of_feature = (first[:, None] + np.arange(1 + twice.any()) * twice[:, None]).astype(np.int32)
         """Each feature's columns. Beside features that have two, a lone column stands twice."""
         self.nominal_columns = first[is_nominal]
+        self.n_categories = [len(column.levels) + 1 for column in table.schema if column.kind == "nominal"]
+        """The most that each nominal column can have, a missing value included."""
         self.any_missing = bool(n_missing.any())
 
         self.words = np.zeros((len(first) + twice.sum(), len(struct_fields("ColumnInfo"))), np.int64)

@@ -243,4 +243,7 @@ class Backend(Protocol):
 
     def assemble(self, columns: Any, records: Records) -> Assembled: ...
 
+    def add_categories(self, columns: Any, records: Records, assembled: Assembled) -> dict[str, Array]:
+        """The `category_` arrays of all the trees end to end. Missing values' sides go into `assembled`."""
+
     def predictor(self, trees: Sequence[Tree]) -> Predictor: ...

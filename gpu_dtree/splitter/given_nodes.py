@@ -8,8 +8,8 @@ import numpy as np
 from gpu_dtree import criteria
 from gpu_dtree.arrays import Array, to_host
 from gpu_dtree.backends.cpu.assemble import split_conditions
+from gpu_dtree.backends.cpu.categories import add_categories
 from gpu_dtree.backends.protocol import Assembled, Backend, Categories, Columns, Level, Records, Samples
-from gpu_dtree.growth.assembly import add_categories
 from gpu_dtree.growth.roots import given_roots
 from gpu_dtree.model.tree import CATEGORY_FIELDS
 from gpu_dtree.params import GrowthParams, Weighting

@@ -10,6 +10,7 @@ import numpy as np
 from gpu_dtree.arrays import to_host
 from gpu_dtree.backends.cpu.assemble import assemble
 from gpu_dtree.backends.cpu.best_split import all_scores, best_split, sorted_candidates
+from gpu_dtree.backends.cpu.categories import add_categories
 from gpu_dtree.backends.cpu.multiway import choose_branches, open_branches
 from gpu_dtree.backends.cpu.node_stats import child_stats, root_stats
 from gpu_dtree.backends.cpu.open_nodes import open_nodes
@@ -39,6 +40,7 @@ class CpuBackend:
     choose_branches = staticmethod(choose_branches)
     open_branches = staticmethod(open_branches)
     assemble = staticmethod(assemble)
+    add_categories = staticmethod(add_categories)
 
     def session(self, for_fit: bool = False) -> AbstractContextManager[None]:
         # glibc hands large blocks back to the kernel until it has seen a larger one freed, up to 32 MiB. In a

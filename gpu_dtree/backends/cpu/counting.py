@@ -4,7 +4,7 @@ import numpy as np
 
 from gpu_dtree.backends.cpu import runs
 from gpu_dtree.backends.cpu.chunk import Chunk, Scored
-from gpu_dtree.backends.nominal import Runs, reorder
+from gpu_dtree.backends.cpu.nominal import Runs, order_of_runs
 
 _CHANNELS_PER_VALUE = 6
 """A counter costs as much as sorting and scanning one value, and one more for this many channels."""
@@ -72,12 +72,11 @@ def _order_of_runs(chunk: Chunk, candidates: np.ndarray, lengths: np.ndarray, su
     node, order = chunk.node[position], np.arange(len(lengths))
     moving = np.flatnonzero(chunk.columns.map.nominal[chunk.column_of(candidates[member], node)] >= 0)
     if len(moving):
-        edges, position = np.concatenate([[0], np.cumsum(lengths[moving])]), position[moving]
         found = Runs(
-            edges,
+            lengths[moving],
             node[moving],
-            position == chunk.first[position],
+            (position == chunk.first[position])[moving],
             lambda span: sums.take(moving[span], axis=1),
         )
-        order[moving] = moving[np.argsort(reorder(chunk.nodes, found), kind="stable")]
+        order[moving] = moving[order_of_runs(chunk.nodes, found)]
     return order

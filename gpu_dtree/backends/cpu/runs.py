@@ -4,7 +4,8 @@ import numpy as np
 
 from gpu_dtree.backends.constraints import is_allowed
 from gpu_dtree.backends.cpu.chunk import Block, Chunk, Scored
-from gpu_dtree.backends.nominal import Runs, reorder
+from gpu_dtree.backends.cpu.level import segment_positions
+from gpu_dtree.backends.cpu.nominal import Runs, order_of_runs
 from gpu_dtree.params import TargetKind
 
 _RUN_COST = 6
@@ -71,17 +72,14 @@ def reorder_categories(chunk: Chunk, block: Block) -> None:
     edges = np.concatenate([[0], np.flatnonzero(ends_run) + 1])
     position = edges[:-1] % len(chunk.node)
     runs = Runs(
-        edges,
+        np.diff(edges),
         chunk.node[position],
         position == chunk.first[position],
         lambda span: _add_up(chunk, order, edges[span.start : span.stop + 1]),
     )
-    moves = (reorder(chunk.nodes, runs) - edges[:-1]).repeat(np.diff(edges))
-    moves += np.arange(len(order))
-    for matrix, flat in (block.order, order), (block.ends_value, ends_value.ravel()):
-        moved = np.empty_like(flat)
-        moved[moves] = flat
-        matrix[members] = moved.reshape(len(members), -1)
+    moved = order_of_runs(chunk.nodes, runs)
+    sources = segment_positions(edges[moved], runs.lengths[moved]).reshape(len(members), -1)
+    block.order[members], block.ends_value[members] = order.take(sources), ends_value.take(sources)
 
 
 def _add_up(chunk: Chunk, order: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import cupy as cp
 from gpu_dtree.arrays import Array
 from gpu_dtree.backends.cuda.assemble import assemble
 from gpu_dtree.backends.cuda.best_split import all_scores, best_split, sorted_candidates
+from gpu_dtree.backends.cuda.categories import add_categories
 from gpu_dtree.backends.cuda.multiway import choose_branches, open_branches
 from gpu_dtree.backends.cuda.node_stats import child_stats, root_stats
 from gpu_dtree.backends.cuda.open_nodes import open_nodes
@@ -40,6 +41,7 @@ class CudaBackend:
     choose_branches = staticmethod(choose_branches)
     open_branches = staticmethod(open_branches)
     assemble = staticmethod(assemble)
+    add_categories = staticmethod(add_categories)
 
     def __init__(self, index: int) -> None:
         self.index = index

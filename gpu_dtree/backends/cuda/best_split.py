@@ -5,6 +5,7 @@ import numpy as np
 
 from gpu_dtree.arrays import Array
 from gpu_dtree.backends.cuda import nominal
+from gpu_dtree.backends.cuda.categories import categories
 from gpu_dtree.backends.cuda.columns import Columns
 from gpu_dtree.backends.cuda.launch import BLOCK, ITEMS, WARP, Struct, ceil_div, launch
 from gpu_dtree.backends.cuda.level import Level
@@ -44,7 +45,7 @@ def best_split(columns: Columns, level: Level, candidates: Array | None) -> Foun
     return Found(
         splits,
         goes_right,
-        None if winning is None else nominal.categories(level, splits, goes_right, winning),
+        None if winning is None else categories(level, splits, goes_right, winning),
     )
 
 
