@@ -26,7 +26,7 @@ __device__ inline void prepare_search(const NodeTable& nodes, Node& node) {
 #endif
 }
 
-// Each array has room for every new node.
+// Each array has room for every node that can be open.
 struct OpenNodes {
   i64* words;
   int* start;

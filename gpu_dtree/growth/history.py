@@ -9,26 +9,41 @@ from gpu_dtree.backends.protocol import Categories, Found, Records
 from gpu_dtree.records import Nodes, SplitRecords
 
 
+class Store:
+    """Lists of arrays by name. Once they outgrow `room` bytes of the device, they all move to the host."""
+
+    def __init__(self, room: int) -> None:
+        self.parts: dict[str, list[Array]] = defaultdict(list)
+        self._room = room
+
+    def add(self, **arrays: Array) -> None:
+        had_room = self._room >= 0
+        for name, array in arrays.items():
+            self._room -= array.nbytes * on_device(array)
+            self.parts[name].append(array if had_room else to_host(array))
+        if had_room and self._room < 0:
+            for parts in self.parts.values():
+                parts[:] = map(to_host, parts)
+
+
 class History:
     def __init__(self, roots: Nodes, room: int) -> None:
-        """Once the records outgrow `room` bytes of the device, they move to the host."""
-        self._params, self._n_roots, self._room = roots.params, len(roots), room
-        self._parts: dict[str, list[Array]] = defaultdict(list)
+        self._params, self._n_roots, self._store = roots.params, len(roots), Store(room)
         self.n_nodes = len(roots)
         nothing = namespace_of(roots.words).empty((0, SplitRecords.WIDTH), np.int64)
-        self._keep(nodes=roots.words, splits=nothing, parents=nothing[:, 0])
+        self._store.add(nodes=roots.words, splits=nothing, parents=nothing[:, 0])
 
     def add(self, parents: Array, found: Found, children: Nodes) -> None:
-        self._keep(nodes=children.words, splits=found.splits.words, parents=parents)
+        self._store.add(nodes=children.words, splits=found.splits.words, parents=parents)
         if found.categories is not None:
-            self._keep(
+            self._store.add(
                 child=found.categories.child + (self.n_nodes - self._n_roots), row=found.categories.row
             )
         self.n_nodes += len(children)
 
     def close(self) -> Records:
         """Join the levels, letting go of each part."""
-        joined = {name: _join(self._parts.pop(name)) for name in list(self._parts)}
+        joined = {name: _join(self._store.parts.pop(name)) for name in list(self._store.parts)}
         categories = Categories(joined["child"], joined["row"]) if "child" in joined else None
         return Records(
             Nodes(self._params, joined["nodes"]),
@@ -36,15 +51,6 @@ class History:
             joined["parents"],
             categories,
         )
-
-    def _keep(self, **arrays: Array) -> None:
-        had_room = self._room >= 0
-        for name, array in arrays.items():
-            self._room -= array.nbytes * on_device(array)
-            self._parts[name].append(array if had_room else to_host(array))
-        if had_room and self._room < 0:
-            for parts in self._parts.values():
-                parts[:] = map(to_host, parts)
 
 
 def _join(parts: list[Array]) -> Array:

@@ -11,6 +11,7 @@ from gpu_dtree.backends.bins import Binner
 from gpu_dtree.backends.column_map import ColumnMap
 from gpu_dtree.backends.cpu.columns import Columns
 from gpu_dtree.backends.cpu.constancy import PackedRows
+from gpu_dtree.backends.cpu.memory import GROWTH_ROW_BYTES, HostCheck
 from gpu_dtree.backends.protocol import Samples
 from gpu_dtree.data.table import Table
 from gpu_dtree.exact_math import exponent_of
@@ -18,20 +19,21 @@ from gpu_dtree.params import GrowthParams
 
 _PACKED_BITS = 128
 """Testing this many bits of each row costs a fraction of searching one column."""
+_SORT_ROW_BYTES = 32
 _BLOCK_FEATURES = 16
 """Features transposed together: a cache line of float32."""
 
 
 def presort(table: Table, params: GrowthParams, samples: Samples) -> Columns:
+    most_values, n_columns = 1, table.n_columns
+    check = HostCheck(_needed_bytes(table, params, most_values, n_columns))
     table = replace(table, values=to_host(table.values)) if table.on_device else table
     binner = Binner(table, params, samples.weights)
     n_missing, n_values = np.zeros((2, table.n_columns), np.int64)
     ranks = np.empty((table.n_columns, table.n_rows), np.uint32)
     groups: list[np.ndarray] = []
-    n_lopsided, quarter = (
-        0,
-        max(1, table.n_rows // 4),
-    )  # features in which one value has a quarter of the rows
+    n_lopsided = 0  # features in which one value has a quarter of the rows
+    quarter = max(1, table.n_rows // 4)
     for feature, values in enumerate(_features(table)):
         rows, new_value, n_present = _sort(values)
         if n_present and np.isinf(values[rows[[0, n_present - 1]]]).any():
@@ -39,6 +41,9 @@ def presort(table: Table, params: GrowthParams, samples: Samples) -> Columns:
         rank = np.cumsum(new_value, dtype=np.uint32) - np.uint32(1)
         ranks[feature, rows] = rank
         n_missing[feature], n_values[feature] = table.n_rows - n_present, int(rank[-1]) + 1
+        most_values = max(most_values, int(n_values[feature]))
+        n_columns += n_present < table.n_rows and table.schema[feature].kind != "nominal"
+        check.require(_needed_bytes(table, params, most_values, n_columns))
         n_lopsided += bool((rank[quarter:] == rank[:-quarter]).any())
         if params.max_bins is not None:
             starts = new_value.copy()
@@ -47,13 +52,22 @@ def presort(table: Table, params: GrowthParams, samples: Samples) -> Columns:
             groups.append(np.cumsum(starts[new_value], dtype=np.uint32))
     columns = Columns(table, ColumnMap(table, params, n_missing), ranks, n_values, groups)
     bits = exponent_of(n_values)
-    if 4 * n_lopsided >= table.n_columns and bits.sum() <= _PACKED_BITS * (
+    pays = 4 * n_lopsided >= table.n_columns and bits.sum() <= _PACKED_BITS * (
         params.max_features or table.n_columns
-    ):
+    )
+    if pays and check.has_room(table.n_rows * int(bits.sum()) // 4):
         for feature, of_rank in enumerate(groups):
             ranks[feature] = of_rank[ranks[feature]]
         columns.packed = PackedRows(ranks, bits)
     return columns
+
+
+def _needed_bytes(table: Table, params: GrowthParams, most_values: int, n_columns: int) -> int:
+    """Ranks are made by feature in 32 bits, and kept by row in as few as hold `most_values`."""
+    kept = np.min_scalar_type(most_values).itemsize * n_columns
+    searches_all = not params.shares_columns and params.max_features is None
+    growing = kept + 2 * GROWTH_ROW_BYTES if searches_all else GROWTH_ROW_BYTES
+    return table.n_rows * (kept + max(4 * table.n_columns + _SORT_ROW_BYTES, growing))
 
 
 def _features(table: Table) -> Iterator[np.ndarray]:

@@ -12,6 +12,7 @@ from gpu_dtree.backends.constraints import is_allowed
 from gpu_dtree.backends.cpu.columns import BATCH_ROWS
 from gpu_dtree.backends.cpu.layouts import EndToEnd, Layout, layouts
 from gpu_dtree.backends.cpu.level import Level, Rows
+from gpu_dtree.backends.cpu.memory import GROWTH_ROW_BYTES, HostCheck
 from gpu_dtree.backends.cpu.sampling import sample_features as sample_features
 from gpu_dtree.backends.cpu.thresholds import category_value, draw_threshold, split_bits
 from gpu_dtree.backends.random_values import Unsorted
@@ -55,6 +56,7 @@ def lay_out(table: Table, params: GrowthParams) -> Matrix:
     """Sampled features are quicker to read from a matrix that is stored by column."""
     table = replace(table, values=to_host(table.values)) if table.on_device else table
     dtype = np.result_type(table.values.dtype, np.float32)
+    HostCheck(table.n_rows * (table.n_columns * dtype.itemsize + max(table.n_columns, GROWTH_ROW_BYTES)))
     matrix = np.empty(table.values.shape, dtype, order="F" if params.max_features else "C")
     for rows in spans(table.n_rows, max(64, values_per_pass(np) // table.n_columns)):
         matrix[rows] = table.block(rows)

@@ -14,9 +14,10 @@ _STAGE = "open_nodes"
 def open_nodes(new: NewNodes, first_number: int) -> Level:
     """This is a level's one wait for the device."""
     batch, params, count = new.batch, new.nodes.params, len(new.nodes)
+    most_open = min(count, new.struct.rows.count // params.min_open_rows)
     room = Struct(
         "OpenNodes",
-        words=cp.empty(new.nodes.words.shape, np.int64),
+        words=cp.empty((most_open, new.nodes.words.shape[1]), np.int64),
         start=cp.empty(count + 1, np.int32),
         source=cp.empty(count, np.int64),
         first_number=first_number,
