@@ -18,8 +18,8 @@ from gpu_dtree.records import SplitRecords
 
 POSITION_BYTES = 400
 """Scratch for each position of a pass."""
-_CPU_ROOM = CPU_VALUES_PER_PASS // 16
-"""The positions of a pass. The search has about sixteen arrays in use at a time."""
+_CPU_ROOM = CPU_VALUES_PER_PASS // 8
+"""The positions of a pass. The search has many arrays in use at a time."""
 
 
 def for_criterion(backend: Backend, params: GrowthParams) -> Backend:

@@ -13,18 +13,20 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_dtree.arrays import Array, namespace_of, spans
-from gpu_dtree.backends.median.groups import Groups
+from gpu_dtree.backends.median.groups import Groups, running_sum
 from gpu_dtree.backends.median.scoring import ID_MASK, LevelTargets
 from gpu_dtree.backends.median.targets import HALF_BITS, SortedTargets
+from gpu_dtree.exact_math import times_power_of_two
 from gpu_dtree.params import Weighting
+from gpu_dtree.records import NO_SPLIT
 
-LEAST_ROWS = 128
+LEAST_ROWS = 64
 """A smaller node is scored in full about as quickly."""
-_BINS = 8
+_BINS = 12
 """On each side of the median."""
-_BLOCKS_PER_ROOT = 4.0
-_POW = 0.6
+_GAP_BITS = 56
 _ROUNDING = 1 + 1e-9
+"""Covers the float64 sums in a bound."""
 
 
 class Bins(NamedTuple):
@@ -37,90 +39,95 @@ class Bins(NamedTuple):
 
     @classmethod
     def of(cls, targets: SortedTargets) -> "Bins":
-        """Bins are narrow near the median, and where targets are dense. Equal targets share one."""
-        groups, xp, scaled = targets.groups, targets.groups.xp, targets.scaled
-        above = scaled > 0
-        middle = groups.stops - groups.sum(above)
-        inward = xp.concatenate([scaled[:1], scaled, scaled[-1:]])
-        gap = xp.where(above, scaled - xp.maximum(inward[:-2], 0), xp.minimum(inward[2:], 0) - scaled)
-        gap = xp.where(xp.arange(groups.total) == groups.spread(middle - 1), -scaled, gap)
-        first_above = xp.arange(groups.total) == groups.spread(middle)
-        gap = xp.where(first_above & above, scaled, gap).astype(np.float64)
+        """Bins grow geometrically away from the median.
 
-        length = xp.concatenate([xp.zeros(1), xp.sqrt(gap / groups.spread(_unit(targets))).cumsum()])
-        centre = groups.spread(length.take(middle))
-        end = xp.where(
-            above, groups.spread(length.take(groups.stops)), groups.spread(length.take(groups.starts))
-        )
-        share = abs(xp.where(above, length[1:], length[:-1]) - centre) / (abs(end - centre) + 1e-300)
-        bins = above * _BINS + (_BINS - 1) - xp.clip(share**_POW * _BINS, 0, _BINS - 1).astype(np.int64)
-        width = xp.zeros(2 * _BINS * len(groups))
-        xp.add.at(width, bins * len(groups) + groups.member, gap)
-        factor = targets.nodes.factors[:, targets.output]
-        return cls(targets.by_id(bins), width.reshape(2, _BINS, -1) * (factor * _ROUNDING))
-
-
-def _unit(targets: SortedTargets) -> Array:
-    return 2.0**targets.nodes.target_bits
+        A bound errs by a bin's rows times its width, so distance counts each gap by its square root.
+        """
+        groups, xp, nodes, scaled = targets.groups, targets.groups.xp, targets.nodes, targets.scaled
+        low, high, is_above = xp.minimum(scaled, 0), xp.maximum(scaled, 0), scaled > 0
+        gap = xp.maximum(xp.roll(low, -1) - low, 0) + xp.maximum(high - xp.roll(high, 1), 0)  # inwards
+        step = xp.sqrt(times_power_of_two(gap, groups.spread(_GAP_BITS - nodes.target_bits))).astype(np.int64)
+        below, above = (groups.spread(groups.sum(step * side)) for side in (~is_above, is_above))
+        distance = groups.running(step) - below
+        share = xp.where(is_above, distance, step - distance) / (xp.where(is_above, above, below) + 1)
+        fineness = groups.spread(xp.sqrt(nodes.n_rows / 4))
+        outwards = xp.minimum(xp.log1p(share * fineness) / xp.log1p(fineness) * _BINS, _BINS - 1)
+        bins = is_above * _BINS + (_BINS - 1) - outwards.astype(np.int64)
+        width = xp.zeros((2, _BINS, len(groups)))
+        xp.add.at(width.ravel(), bins * len(groups) + groups.member, gap.astype(np.float64))
+        return cls(targets.by_id(bins), width * (nodes.factors[:, targets.output] * _ROUNDING))
 
 
 class Screen:
-    """The bounds of some nodes' splits. A block holds the splits before its positions."""
+    """Some nodes' positions, in blocks. A block holds the splits before its positions."""
 
-    def __init__(
-        self, rows: LevelTargets, bins: list[Bins], lines: Array, node: Array, n_rows: int, room: int
-    ):
-        xp, self._rows, self._node = namespace_of(node), rows, node
-        groups = Groups(rows.nodes.n_rows[node], n_rows)
-        self.blocks = Groups.starting_at(_starts_block(groups))
-        first = self.blocks.member.take(groups.starts)
-        self.of_node = Groups(self.blocks.member.take(groups.stops - 1) + 1 - first, len(self.blocks))
+    def __init__(self, rows: LevelTargets, node: Array, n_rows: int) -> None:
+        """`n_rows` is the nodes' total."""
+        xp, groups = namespace_of(node), Groups(rows.nodes.n_rows[node], n_rows)
+        self._rows, self._node = rows, node
+        self._positions = groups.count_from(rows.groups.starts.take(node))
+        n_left = groups.count_from(xp.zeros(len(node), np.int64))
+        fewer_rows = xp.minimum(n_left, groups.spread(groups.sizes) - n_left)
+        self._leaves_enough = fewer_rows >= rows.nodes.params.min_samples_leaf
+        number, starts_block = xp.sqrt(8 * fewer_rows).astype(np.int64), n_left == 0
+        starts_block[1:] |= number[1:] != number[:-1]
+        self.blocks = Groups.starting_at(starts_block)
+        self.of_node = Groups(groups.sum(starts_block), len(self.blocks))
         """The blocks, grouped by node."""
-        self.bound = xp.zeros((len(lines), len(self.blocks)))
-        positions = groups.count_from(rows.groups.starts.take(node))
-        for some in spans(len(lines), 4 * room // max(n_rows, _BINS * len(self.blocks))):
-            ids = (lines[some].take(positions, axis=1) & ID_MASK).astype(np.int64)
-            for of_output in bins:
-                self.bound[some] += self._bound(of_output, ids)
-        nodes = rows.nodes[node]
-        if nodes.params.weighting is Weighting.REAL:  # for `HALF_BITS`, and the rounding of each product
+
+    def bounds(self, bins: list[Bins], lines: Array, direction: Array | None, room: int) -> Array:
+        """(lines, blocks), with `NO_SPLIT` for a block that has none. `direction` is (lines, nodes)."""
+        xp, nodes, blocks = namespace_of(lines), self._rows.nodes[self._node], self.blocks
+        bounds = xp.zeros((len(lines), len(blocks)))
+        if nodes.params.weighting is Weighting.REAL:  # for a near half, and the rounding of each product
             slack = nodes.weight * 2.0 ** (2 - HALF_BITS) + 4.0 * nodes.n_rows
-            self.bound += self.of_node.spread(slack * nodes.params.n_outputs)
+            bounds += self.of_node.spread(slack * nodes.params.n_outputs)
+        for some in spans(len(lines), 2 * room // max(blocks.total, _BINS * len(blocks))):
+            indices = lines[some].take(self._positions, axis=1)
+            ids = (indices & ID_MASK).astype(np.int64)
+            for of_output in bins:
+                left, right = self._excesses(self._histogram(of_output, ids))
+                if direction is not None:  # where values must rise, the left one is below the median
+                    towards = self.of_node.spread(direction[some]) * xp.asarray([1, -1])[:, None, None, None]
+                    left, right = left * (towards >= 0), right * (towards <= 0)
+                excess = xp.maximum(xp.maximum(left, right, out=left), 0, out=left)
+                width = self.of_node.spread(of_output.width.take(self._node, axis=-1))
+                bounds[some] += (excess * width[:, :, None]).sum(axis=(0, 1))
+            n_splits = running_sum(((indices < 0) & self._leaves_enough).ravel())
+            n_splits = n_splits.take(xp.arange(len(ids))[:, None] * blocks.total + blocks.edges)
+            xp.copyto(bounds[some], NO_SPLIT, where=n_splits[:, 1:] == n_splits[:, :-1])
+        return bounds
 
-    def _bound(self, bins: Bins, ids: Array) -> Array:
-        xp, of_node, n_blocks, weight = namespace_of(ids), self.of_node, len(self.blocks), self._rows.weight
-        cell = bins.of_id.take(ids)
-        cell *= len(ids) * n_blocks
-        cell += self.blocks.member
-        cell += xp.arange(len(ids))[:, None] * n_blocks
-        own = xp.zeros((2, _BINS, len(ids), n_blocks), np.int64)
+    def block_of(self, member: Array, segments: Groups) -> Array:
+        """The block of each position of some segments, whose nodes are the screen's `member`."""
+        first = self.blocks.starts.take(self.of_node.starts.take(member))
+        return self.blocks.member.take(segments.count_from(first))
+
+    def _histogram(self, bins: Bins, ids: Array) -> Array:
+        """(2, bins, lines, blocks): the weight of a block's rows that are in a bin or beyond it."""
+        xp, n_blocks, weight = namespace_of(ids), len(self.blocks), self._rows.weight
+        places = bins.of_id.take(ids)
+        places *= len(ids) * n_blocks
+        places += self.blocks.member
+        places += xp.arange(len(ids))[:, None] * n_blocks
+        beyond = xp.zeros((2, _BINS, len(ids), n_blocks), np.int64)
         added = np.uint64(1) if weight is None else weight.take(ids).view(np.uint64).ravel()
-        xp.add.at(own.view(np.uint64).ravel(), cell.ravel(), added)  # CuPy's add.at takes these
-        for inner in range(1, _BINS):
-            own[:, inner] += own[:, inner - 1]
+        xp.add.at(beyond.view(np.uint64).ravel(), places.ravel(), added)  # CuPy's add.at takes these
+        return beyond.cumsum(axis=1)
 
-        # Weights in a bin and beyond it: `own` of a block, `through` of it and all before it.
-        through = own.ravel().cumsum().reshape(own.shape)
-        before = through - own
-        base = before.take(of_node.starts, axis=-1)
-        total = of_node.spread(through[:, :, :1].take(of_node.stops - 1, axis=-1) - base[:, :, :1])
-        base = of_node.spread(base)
-        through -= base
-        before -= base
-        left_before, left_through = before[0, -1] + before[1, -1], through[0, -1] + through[1, -1]
-        through += before
-        right = 2 * total - (total[0, -1] + total[1, -1]) - through
-        right += left_through
-        through -= left_before
-        excess = xp.maximum(xp.maximum(through, right, out=right), 0, out=right)
-        return (excess * of_node.spread(bins.width.take(self._node, axis=-1))[:, :, None]).sum(axis=(0, 1))
+    def _excesses(self, beyond: Array) -> tuple[Array, Array]:
+        """The most that the left child's excess can be in each bin and block, and the right child's."""
+        of_node, through = self.of_node, beyond.ravel().cumsum().reshape(beyond.shape)
+        through -= of_node.spread(
+            through.take(of_node.starts, axis=-1) - beyond.take(of_node.starts, axis=-1)
+        )
+        before, total = through - beyond, of_node.spread(through[:, :, :1].take(of_node.stops - 1, axis=-1))
 
+        def all_rows(weights: Array) -> Array:
+            return weights[0, -1] + weights[1, -1]
 
-def _starts_block(groups: Groups) -> Array:
-    """A block's length goes with the square root of the rows on its nearer side."""
-    xp, position = groups.xp, groups.count_from(groups.xp.zeros(len(groups), np.int64))
-    nearer = xp.minimum(position, groups.spread(groups.sizes - 1) - position)
-    number = xp.sqrt(nearer * (_BLOCKS_PER_ROOT**2 / 2)).astype(np.int64)
-    starts = position == 0
-    starts[1:] |= number[1:] != number[:-1]
-    return starts
+        left = before + through
+        right = 2 * total - all_rows(total) - left
+        right += all_rows(through)
+        left -= all_rows(before)
+        return left, right

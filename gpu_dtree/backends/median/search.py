@@ -66,7 +66,7 @@ class Search:
     def direction(self, line: Array, node: Array) -> Array | None:
         if self.level.nodes.params.monotonic_cst is None:
             return None
-        return self.map.direction[self.column(line, node)]
+        return self.map.direction[self.column(*self.xp.broadcast_arrays(line, node))]
 
     def tie_rank(self, line: Array, node: Array) -> Array:
         """Among equal scores the least wins."""
@@ -140,21 +140,21 @@ class _Chunk:
         self._n_left = self._xp.full(self._score.shape, _LAST)
 
     def screen_and_score(self) -> None:
-        """The segment with the highest bound gives each node a score, which the other blocks must reach."""
+        """A node's *leader*, the segment with the highest bound, sets the score that blocks must reach."""
         search, xp, n_nodes = self._search, self._xp, len(self._node)
-        screen = Screen(
-            search.rows, search.bins, search.lines, self._node, int(self._sizes.sum()), search.room
-        )
-        of_block = xp.arange(self._score.size).reshape(self._score.shape).take(screen.of_node.member, axis=1)
-        highest = xp.zeros(self._score.shape)
-        _raise_to(highest.ravel(), of_block.ravel(), screen.bound.ravel())
-        first = highest.argmax(axis=0) * n_nodes + xp.arange(n_nodes)
-        self.score(first, screen, screen.bound >= screen.of_node.spread(highest.max(axis=0)) * _NEAR)
-        to_reach = self._score.max(axis=0)
-        self._score[:], self._n_left[:] = NO_SPLIT, _LAST
-        self.score(
-            xp.flatnonzero(highest >= to_reach), screen, screen.bound >= screen.of_node.spread(to_reach)
-        )
+        screen = Screen(search.rows, self._node, int(self._sizes.sum()))
+        line = xp.arange(len(search.lines))[:, None]
+        bounds = screen.bounds(search.bins, search.lines, search.direction(line, self._node), search.room)
+        highest = self._score.copy()
+        _raise_to(highest.ravel(), (line * n_nodes + screen.of_node.member).ravel(), bounds.ravel())
+        n_leaders = 4 if search.level.nodes.params.has_limits else 1  # limits may leave a leader no split
+        for turn in range(n_leaders + 1):
+            to_reach = xp.maximum(self._score.max(axis=0), 0.0)
+            is_due = highest >= to_reach
+            if turn < n_leaders:
+                is_due &= line == highest.argmax(axis=0)
+            self.score(xp.flatnonzero(is_due), screen, bounds >= screen.of_node.spread(to_reach))
+            xp.copyto(highest, NO_SPLIT, where=is_due)
 
     def score(self, numbers: Array, screen: Screen | None = None, is_open: Array = None) -> None:
         """Score some segments: in full, or in the blocks of `screen` that `is_open` marks."""
@@ -167,8 +167,7 @@ class _Chunk:
             segments = Segments.gather(search.rows, search.lines, line, node, int(sizes[some].sum()))
             wanted = splittable(segments)
             if screen is not None:
-                first = screen.blocks.starts.take(screen.of_node.starts.take(member))
-                block = screen.blocks.member.take(segments.groups.count_from(first))
+                block = screen.block_of(member, segments.groups)
                 wanted &= is_open.take(block + segments.groups.spread(line * is_open.shape[1]))
             segment, n_left, score = score_splits(search.rows, segments, wanted, search.direction(line, node))
             number = number.take(segment)
@@ -183,9 +182,6 @@ class _Chunk:
         rank = self._search.tie_rank(xp.arange(len(self._score))[:, None], self._node)
         line = xp.where(self._score == top, rank, _LAST).argmin(axis=0)
         return line, xp.where(top < 0, 0, self._n_left[line, xp.arange(len(line))]), top
-
-
-_NEAR = 0.8
 
 
 def _raise_to(scores: Array, at: Array, values: Array) -> None:
