@@ -8,7 +8,7 @@ import pytest
 
 from gpu_dtree.model.tree import Tree
 from tests.growth.cases import CRITERIA, Case, random_case
-from tests.oracle import check_model, cuts, problems_of
+from tests.oracle import check_model, problems_of, splits
 from tests.oracle.criteria import Node
 
 
@@ -94,7 +94,7 @@ def root_of(case):
 def test_gains_from_sums_are_the_differences_of_impurities(criterion):
     case = random_case(1, 40, limits=False, criterion=criterion, n_classes=4, n_outputs=2, weights="real")
     node, compared = root_of(case), 0
-    for column in cuts.all_cuts(node):
+    for column in splits.all_splits(node):
         for index in np.flatnonzero(column.gains > -np.inf)[:50]:
             assert abs(node.plain_gain(column.goes_left(index)) - column.gains[index]) <= node.tolerance
             compared += 1
@@ -102,12 +102,12 @@ def test_gains_from_sums_are_the_differences_of_impurities(criterion):
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
-def test_ordering_levels_by_mean_finds_the_best_subset(criterion, monkeypatch):
+def test_ordering_categories_by_mean_finds_the_best_subset(criterion, monkeypatch):
     rng = np.random.default_rng(2)
     cells, y = rng.integers(0, 14, (200, 1)).astype(float), rng.integers(0, 2, 200)
     node = root_of(Case(cells, y, rng.lognormal(size=200), {"criterion": criterion}, ["nominal"]))
-    ordered = cuts.Cuts(node, 0)
-    monkeypatch.setattr(cuts, "MOST_LEVELS_TRIED_IN_FULL", 14)
-    in_full = cuts.Cuts(node, 0)
+    ordered = splits.Splits(node, 0)
+    monkeypatch.setattr(splits, "MOST_CATEGORIES_TRIED_IN_FULL", 14)
+    in_full = splits.Splits(node, 0)
     assert len(ordered.gains) < len(in_full.gains) == 2**13 - 1
     assert abs(ordered.best - in_full.best) <= node.tolerance

@@ -2,9 +2,9 @@
 
 criteria    impurity and gain, in long double and in exact fractions
 problem     one tree's training set and limits, read from an estimator's public parameters
-cuts        every candidate cut of a node
+splits      every candidate split of a node
 check       a walk down a fitted tree that holds each node against those candidates
-best_first  a grower that cuts one node at a time
+best_first  a grower that splits one node at a time
 """
 
 from tests.oracle.best_first import best_first_leaves

@@ -4,21 +4,21 @@ import heapq
 from itertools import count
 
 from tests.oracle.criteria import Node
-from tests.oracle.cuts import all_cuts, may_be_cut
+from tests.oracle.splits import all_splits, may_be_split
 
 
 def best_first_leaves(problem):
-    """The set of rows in each leaf. There is one right answer only if no two different cuts tie."""
+    """The set of rows in each leaf. There is one right answer only if no two different splits tie."""
     leaves, queue, arrival = set(), [], count()
 
     def add(rows, depth):
         node = Node(problem, rows)
         leaves.add(frozenset(rows.tolist()))
-        cuts = max(all_cuts(node), key=lambda cuts: cuts.best)
-        decrease = cuts.best * node.weight / problem.total_weight
-        if may_be_cut(node, depth) and decrease >= problem.min_decrease:
+        splits = max(all_splits(node), key=lambda splits: splits.best)
+        decrease = splits.best * node.weight / problem.total_weight
+        if may_be_split(node, depth) and decrease >= problem.min_decrease:
             heapq.heappush(
-                queue, (-decrease, next(arrival), rows, cuts.goes_left(cuts.gains.argmax()), depth)
+                queue, (-decrease, next(arrival), rows, splits.goes_left(splits.gains.argmax()), depth)
             )
 
     add(problem.rows, 0)

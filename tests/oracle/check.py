@@ -5,22 +5,22 @@ from fractions import Fraction
 import numpy as np
 
 from tests.oracle.criteria import Node
-from tests.oracle.cuts import all_cuts, allowed, may_be_cut
 from tests.oracle.problem import are_whole, problems_of
+from tests.oracle.splits import all_splits, allowed, may_be_split
 
 
-def check_model(model, cells, y, weights=None, kinds=None):
+def check_model(model, X, y, weights=None, kinds=None):
     """Assert that every tree of a fitted tree or forest is right. Returns the leaf of each (row, tree).
 
     A row that did not train a tree has the leaf -1. `problems_of` describes the arguments.
     """
-    return np.column_stack([check_tree(*each) for each in problems_of(model, cells, y, weights, kinds)])
+    return np.column_stack([check_tree(*each) for each in problems_of(model, X, y, weights, kinds)])
 
 
 def check_tree(tree, problem):
-    leaf_of_row, depths = np.full(len(problem.cells), -1), {}
+    leaf_of_row, depths = np.full(len(problem.X), -1), {}
     # Best-first growth reaches a node only through its ancestors, so a node's turn comes at the least
-    # decrease on the path to it. No node left waiting may have an earlier turn than one that was cut.
+    # decrease on the path to it. No node left waiting may have an earlier turn than one that was split.
     last_turn_taken, first_turn_missed = np.inf, -np.inf
     stack = [(0, problem.rows, 0, np.inf, np.inf)]
     while stack:
@@ -40,13 +40,13 @@ def check_tree(tree, problem):
                 leaf_of_row[rows] = index
                 decrease = share * (gain_passed_up(node, depth) - node.tolerance)
                 if decrease > -np.inf and (decrease > problem.min_decrease or problem.min_decrease == 0):
-                    assert tree.n_leaves == problem.max_leaves, f"a leaf, but a cut decreases by {decrease}"
+                    assert tree.n_leaves == problem.max_leaves, f"a leaf, but a split decreases by {decrease}"
                     first_turn_missed = max(first_turn_missed, min(turn_at_least, decrease))
                 continue
-            assert may_be_cut(node, depth), "cut, though pure, too deep or too small"
+            assert may_be_split(node, depth), "split, though pure, too deep or too small"
             goes_left = route(tree, index, node)
-            gain = check_cut(tree.feature[index], goes_left, node)
-            assert share * (gain + node.tolerance) >= problem.min_decrease, "cut for too small a decrease"
+            gain = check_split(tree.feature[index], goes_left, node)
+            assert share * (gain + node.tolerance) >= problem.min_decrease, "split for too small a decrease"
         except AssertionError as error:
             error.add_note(f"at node {index}, depth {depth}, with the rows {rows}")
             raise
@@ -90,37 +90,37 @@ def check_statistics(tree, index, node):
 
 def gain_passed_up(node, depth):
     """The gain that a leaf gave up even on its worst draw of columns; -inf if it had to be a leaf."""
-    if not may_be_cut(node, depth):
+    if not may_be_split(node, depth):
         return -np.inf
-    return least_gain_of_a_draw(all_cuts(node), node.problem.n_drawn)
+    return least_gain_of_a_draw(all_splits(node), node.problem.n_drawn)
 
 
 def least_gain_of_a_draw(columns, n_drawn):
     """Any `n_drawn` columns may be drawn, but if all are constant the draw goes on to one that is not."""
-    varying = [cuts.best for cuts in columns if cuts.n_groups > 1]
-    return max(sorted(cuts.best for cuts in columns)[n_drawn - 1], min(varying, default=-np.inf))
+    varying = [splits.best for splits in columns if splits.n_groups > 1]
+    return max(sorted(splits.best for splits in columns)[n_drawn - 1], min(varying, default=-np.inf))
 
 
 def route(tree, index, node):
-    """The rows that the node's cut sends left, once its threshold or levels are known to be well placed."""
+    """The rows that the node's split sends left, once its threshold or categories are known to be well placed."""
     problem, column = node.problem, tree.feature[index]
     assert 0 <= column < len(problem.kinds)
-    values = problem.cells[node.rows, column]
+    values = problem.X[node.rows, column]
     missing, missing_left = np.isnan(values), bool(tree.missing_go_to_left[index])
     left_codes, right_codes = tree.levels_at(index)
     if problem.kinds[column] == "nominal":
-        levels = np.array(problem.schema[column].levels, np.float64)
-        listed = np.sort(levels[np.concatenate([left_codes, right_codes])])
-        assert np.array_equal(listed, np.unique(values[~missing])), "not the levels that the node saw"
+        categories = np.array(problem.schema[column].levels, np.float64)
+        listed = np.sort(categories[np.concatenate([left_codes, right_codes])])
+        assert np.array_equal(listed, np.unique(values[~missing])), "not the node's categories"
         assert np.isnan(tree.threshold[index])
-        goes_left = np.where(missing, missing_left, np.isin(values, levels[left_codes]))
+        goes_left = np.where(missing, missing_left, np.isin(values, categories[left_codes]))
     else:
         assert len(left_codes) == len(right_codes) == 0
         check_threshold(float(tree.threshold[index]), values[~missing], missing.any() and not missing_left)
         goes_left = np.where(missing, missing_left, values <= tree.threshold[index])
     groups = problem.groups[node.rows, column]
     assert goes_left.any() and not goes_left.all(), "a child is empty"
-    assert not np.isin(groups[goes_left], groups[~goes_left]).any(), "a cut inside a quantile group"
+    assert not np.isin(groups[goes_left], groups[~goes_left]).any(), "a split inside a quantile group"
     if not missing.any():
         lead = node.terms[goes_left, 1].sum() - node.terms[~goes_left, 1].sum()
         if problem.repeats_rows or abs(lead) > 4 * node.noise * node.weight:
@@ -139,22 +139,22 @@ def check_threshold(threshold, values, missing_go_right):
     assert_near("the threshold", threshold, middle if middle < high else low, 0)
 
 
-def check_cut(column, goes_left, node):
-    """Assert that the cut is allowed, is the best, and comes first among its equals. Returns its gain."""
-    problem, columns = node.problem, all_cuts(node)
+def check_split(column, goes_left, node):
+    """Assert that the split is allowed, is the best, and comes first among its equals. Returns its gain."""
+    problem, columns = node.problem, all_splits(node)
     sides = [node.terms[side].sum(axis=0)[None] for side in (goes_left, ~goes_left)]
     assert allowed(node, *sides, doubt=True).all(), "a child breaks a limit on leaves"
     gain = node.plain_gain(goes_left)
     best = max(columns[column].best, least_gain_of_a_draw(columns, problem.n_drawn))
     assert gain >= best - node.tolerance, (
-        f"column {column} gains {gain}, but the columns offer {[float(cuts.best) for cuts in columns]}"
+        f"column {column} gains {gain}, but the columns offer {[float(splits.best) for splits in columns]}"
     )
     for rival in range(column + 1) if problem.lowest_column_wins else [column]:
-        cuts = columns[rival]
-        if rival == column and cuts.nominal:
+        splits = columns[rival]
+        if rival == column and splits.nominal:
             break
-        for candidate in np.flatnonzero(cuts.gains >= gain - node.tolerance):
-            other = cuts.goes_left(candidate)
+        for candidate in np.flatnonzero(splits.gains >= gain - node.tolerance):
+            other = splits.goes_left(candidate)
             if rival == column and np.array_equal(other, goes_left):
                 break
             assert not ties_exactly(node, other, goes_left), (
@@ -164,7 +164,7 @@ def check_cut(column, goes_left, node):
 
 
 def ties_exactly(node, first, second):
-    """Whether two cuts are equal with no rounding to blame: the same rows, or the same whole numbers."""
+    """Whether two splits are equal with no rounding to blame: the same rows, or the same whole numbers."""
     if np.array_equal(first, second) or np.array_equal(first, ~second):
         return True
     if not (node.problem.repeats_rows and are_whole(node.terms) and np.abs(node.terms).sum() < 2**16):

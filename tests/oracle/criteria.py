@@ -102,12 +102,12 @@ class Node:
         return gains
 
     def plain_gain(self, goes_left):
-        """The same for one cut, the long way round."""
+        """The same for one split, the long way round."""
         children = Node(self.problem, self.rows[goes_left]), Node(self.problem, self.rows[~goes_left])
         return self.impurity - sum(child.weight * child.impurity for child in children) / self.weight
 
     def exact_gain(self, goes_left):
-        """A fraction that orders cuts as their Gini or variance gain does. All terms must be whole."""
+        """A fraction that orders splits as their Gini or variance gain does. All terms must be whole."""
         sides = (self.terms[side].sum(axis=0) for side in (goes_left, ~goes_left))
         return sum(Fraction(sum(int(each) ** 2 for each in sums[2:]), int(sums[1])) for sums in sides)
 

@@ -9,29 +9,30 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 ON_THE_EDGE = 1 + Fraction(1, 2**40)
 """A value within rounding of the edge between two quantile groups joins the upper."""
+MOST_PARTS = 2**36
 
 
-def problems_of(model, cells, y, weights=None, kinds=None):
+def problems_of(model, X, y, weights=None, kinds=None):
     """Each tree of a fitted tree or forest, with the problem that it had to solve.
 
-    `cells` is X as float64: NaN where missing, the position of an ordinal level, a number for a nominal one.
+    `X` is float64: NaN where missing, the position of an ordinal category, a number for a nominal one.
     """
-    y = np.asarray(y).reshape(len(cells), -1)
-    weights = np.ones(len(cells)) if weights is None else np.asarray(weights, np.float64)
-    kinds = kinds or ["numeric"] * cells.shape[1]
+    y = np.asarray(y).reshape(len(X), -1)
+    weights = np.ones(len(X)) if weights is None else np.asarray(weights, np.float64)
+    kinds = kinds or ["numeric"] * X.shape[1]
     bagged, class_weight = getattr(model, "bootstrap", False), getattr(model, "class_weight", None)
     balance_bags = bagged and class_weight == "balanced_subsample"
     if class_weight is not None and not balance_bags:
         weights = weights * class_factors(class_weight, y, weights)
     if not hasattr(model, "estimators_"):
-        yield model.tree_, Problem(model, cells, kinds, y, weights, weights)
+        yield model.tree_, Problem(model, X, kinds, y, weights, weights)
         return
     for estimator, bag in zip(model.estimators_, model.estimators_samples_, strict=True):
-        drawn = np.bincount(bag, minlength=len(cells)).astype(np.float64) if bagged else weights
+        drawn = np.bincount(bag, minlength=len(X)).astype(np.float64) if bagged else weights
         assert not drawn[weights == 0].any(), "a row of no weight was drawn"
         if balance_bags:
             drawn = drawn * compute_sample_weight("balanced", y, indices=bag)
-        yield estimator.tree_, Problem(model, cells, kinds, y, drawn, weights)
+        yield estimator.tree_, Problem(model, X, kinds, y, drawn, weights)
 
 
 def class_factors(class_weight, y, weights):
@@ -46,18 +47,34 @@ def class_factors(class_weight, y, weights):
 
 
 def quantile_groups(values, weights, max_bins):
-    """Each value's group: of `max_bins` equal parts of the weight, the one with the middle of its own."""
-    masses = {}
+    """Each value's group: of some equal parts of the weight, the one with the middle of its own.
+
+    The number of parts is `max_bins`, raised by doubling and bisection while that leaves groups unused.
+    """
+    weight_of = {}
     for value, weight in zip(values.tolist(), weights.tolist(), strict=True):
         if weight > 0 and not math.isnan(value):
-            masses[value] = masses.get(value, 0) + Fraction(weight)
-    if len(masses) <= max_bins:
+            weight_of[value] = weight_of.get(value, 0) + Fraction(weight)
+    if len(weight_of) <= max_bins:
         return values
-    total, below, groups = sum(masses.values()), 0, {}
-    for value in sorted(masses):
-        middle = (below + masses[value] / 2) / total
-        groups[value] = min(math.floor(middle * max_bins * ON_THE_EDGE), max_bins - 1)
-        below += masses[value]
+    total, below, middles = sum(weight_of.values()), 0, {}
+    for value in sorted(weight_of):
+        middles[value] = (below + weight_of[value] / 2) / total * ON_THE_EDGE
+        below += weight_of[value]
+
+    def groups_of(n_parts):
+        return {value: min(math.floor(middle * n_parts), n_parts - 1) for value, middle in middles.items()}
+
+    def n_unused(n_parts):
+        return max_bins - len(set(groups_of(n_parts).values()))
+
+    low = high = max_bins
+    while n_unused(high) > 0 and low < MOST_PARTS:
+        low, high = high, min(2 * high, MOST_PARTS)
+    while n_unused(high) < 0 and high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if n_unused(middle) > 0 else (low, middle)
+    groups = groups_of(low if n_unused(high) < 0 else high)
     return np.array([groups.get(value, np.nan) for value in values.tolist()])
 
 
@@ -68,8 +85,8 @@ def are_whole(numbers):
 class Problem:
     """`weights` are this tree's; `table_weights` are those before any bootstrap."""
 
-    def __init__(self, model, cells, kinds, y, weights, table_weights):
-        self.cells, self.kinds, self.weights, self.schema = cells, kinds, weights, model.schema_
+    def __init__(self, model, X, kinds, y, weights, table_weights):
+        self.X, self.kinds, self.weights, self.schema = X, kinds, weights, model.schema_
         self.criterion = {"log_loss": "entropy"}.get(model.criterion, model.criterion)
         self.y, self.n_classes = y, ()
         if is_classifier(model):
@@ -81,12 +98,12 @@ class Problem:
         self.total_weight = weights.astype(np.longdouble).sum()
         self.repeats_rows = are_whole(weights) and self.total_weight < 2**31
         """Whether the weights are counts, so that their sums are exact."""
-        self.groups = cells.copy()
-        """Cuts fall between the distinct values of these."""
+        self.groups = X.copy()
+        """Splits fall between the distinct values of these."""
         for column, kind in enumerate(kinds):
             if model.max_bins and kind == "numeric":
-                self.groups[:, column] = quantile_groups(cells[:, column], table_weights, model.max_bins)
-        self._read_limits(model, np.count_nonzero(table_weights), cells.shape[1])
+                self.groups[:, column] = quantile_groups(X[:, column], table_weights, model.max_bins)
+        self._read_limits(model, np.count_nonzero(table_weights), X.shape[1])
 
     def _read_limits(self, model, n_rows, n_columns):
         def row_count(size):

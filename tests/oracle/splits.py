@@ -1,14 +1,15 @@
-"""Every candidate cut of one column in one node."""
+"""Every candidate split of one column in one node."""
 
 import numpy as np
 
 from tests.oracle.criteria import weighted_median
 
-MOST_LEVELS_TRIED_IN_FULL = 12
+MOST_CATEGORIES_TRIED_IN_FULL = 12
 MOST_ORDERINGS = 8
+MOST_SUMS_A_ROW = 16
 
 
-class Cuts:
+class Splits:
     """The candidates, in the order that breaks ties, with the gain of each.
 
     The node's rows fall into groups, one for each distinct value and a last one for the missing.
@@ -23,7 +24,7 @@ class Cuts:
         groups = np.arange(self.n_groups)
         self.subsets = None
         has_medians = node.criterion == "absolute_error"
-        if self.nominal and not has_medians and self.n_groups <= MOST_LEVELS_TRIED_IN_FULL:
+        if self.nominal and not has_medians and self.n_groups <= MOST_CATEGORIES_TRIED_IN_FULL:
             self.subsets = np.arange(1, 2 ** (self.n_groups - 1))[:, None] >> groups & 1 == 1
             left, right = self.subsets @ sums, ~self.subsets @ sums
         else:
@@ -59,16 +60,20 @@ class Cuts:
 
 
 def _prefixes_by_mean(node, sums):
-    """Too many levels for every subset: order them by each heavy channel's mean, and cut where it changes.
+    """Too many categories for every subset: split where a heavy channel's mean changes, in its order.
 
     For two classes, or one output's variance, the best subset of all is among these (Fisher, 1958).
+    Otherwise a tree must do at least as well, unless it took some of too many classes as one.
     """
     channels = np.arange(len(node.means))
     if len(channels) > MOST_ORDERINGS:
         channels = channels[node.means > np.sort(node.means)[-MOST_ORDERINGS - 1] + 1e-9]
     yield np.arange(len(sums)), np.arange(0)
+    if len(node.problem.n_classes) == 1 and len(sums) * len(node.means) > MOST_SUMS_A_ROW * len(node.rows):
+        return
+    is_rare = sums[:, 0] < node.problem.min_category_rows
     for channel in channels:
-        means = sums[:, 2 + channel] / sums[:, 1]
+        means = np.where(is_rare, node.means[channel], sums[:, 2 + channel] / sums[:, 1])
         order = np.argsort(means)
         blur = node.noise * np.abs(node.channels[:, channel]).max() * node.weight / sums[order, 1]
         highest, lowest = means[order] + blur, means[order] - blur
@@ -78,7 +83,7 @@ def _prefixes_by_mean(node, sums):
 
 def _prefixes_by_median(node, group, n_groups):
     """Order the categories by each output's median, and split where it changes."""
-    is_rare = np.bincount(group) < node.problem.min_category_rows * (n_groups > MOST_LEVELS_TRIED_IN_FULL)
+    is_rare = np.bincount(group) < node.problem.min_category_rows * (n_groups > MOST_CATEGORIES_TRIED_IN_FULL)
     for y, of_node in zip(node.y.T[:MOST_ORDERINGS], node.value()[:, 0], strict=False):
         medians = [weighted_median(y[group == each], node.shares[group == each]) for each in range(n_groups)]
         medians = np.where(is_rare, of_node, medians)
@@ -97,11 +102,11 @@ def allowed(node, left, right, *, doubt=False):
     return verdict
 
 
-def all_cuts(node):
-    return [Cuts(node, column) for column in range(len(node.problem.kinds))]
+def all_splits(node):
+    return [Splits(node, column) for column in range(len(node.problem.kinds))]
 
 
-def may_be_cut(node, depth):
+def may_be_split(node, depth):
     """Whether the rules that need no search leave the node open."""
     problem = node.problem
     return node.varies.any() and depth < problem.max_depth and len(node.rows) >= problem.min_split_rows
