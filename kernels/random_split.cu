@@ -175,7 +175,7 @@ KERNEL list_sides(Level level, Trials trials, bool* goes_left) {
 KERNEL pick_trials(Level level, Trials trials, Split* splits) {
   const i64 node = trials.first_node + thread_index();
   if (node >= trials.stop_node) return;
-  auto rank = [&](int candidate) { return split_bits(level.nodes[node].key, trials.feature(node, candidate)) >> 32; };
+  auto rank = [&](int candidate) { return (u32)split_bits(level.nodes[node].key, trials.feature(node, candidate)); };
   int best = 0;
   double top = trials.of(node, 0).score;
   for (int candidate = 1; candidate < trials.count; candidate++) {

@@ -54,9 +54,9 @@ def test_a_tree_describes_the_rows_that_reach_each_node(seed):
             assert alike or len(np.unique(case.y[rows], axis=0)) == 1
 
 
-def test_thresholds_are_uniform_in_the_nodes_range():
-    x = np.array([-3, -2.9, -2.8, 0, 17.0])
-    thresholds = [tree.threshold[0] for tree in roots(x[:, None], x)[1]]
+@pytest.mark.parametrize(("x", "copies"), [([-3, -2.9, -2.8, 0, 17], 1), ([-3, 17], 5)])
+def test_thresholds_are_uniform_in_the_nodes_range_ties_or_not(x, copies):
+    thresholds = [tree.threshold[0] for tree in roots(np.transpose([x] * copies), x)[1]]
     assert stats.kstest(thresholds, stats.uniform(-3, 20).cdf).pvalue > 0.01
 
 

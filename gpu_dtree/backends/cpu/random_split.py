@@ -168,7 +168,7 @@ class _Chunk(NamedTuple):
         column_map, node = self.columns.map, np.arange(len(self.nodes))
         splits = SplitRecords(np.empty((len(node), SplitRecords.WIDTH), np.int64))
         splits.score[:] = top = trials.score.max(axis=0)
-        rank = trials.bits >> 32 << 32 | np.arange(len(features), dtype=np.uint64)[:, None]
+        rank = trials.bits << 32 | np.arange(len(features), dtype=np.uint64)[:, None]
         rank *= trials.score == top
         best = rank.max(axis=0).view(np.int64) & 0xFFFFFFFF
         at = best * len(node) + node

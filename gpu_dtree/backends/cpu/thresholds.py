@@ -9,7 +9,10 @@ _FLOAT32_STEP = 1 << 29
 
 
 def split_bits(keys: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """What decides a feature's split in a node. The low bit sends missing values left."""
+    """What decides a feature's split in a node.
+
+    The high bits place the threshold, the low 32 break ties, and the lowest sends missing values left.
+    """
     return scramble(~keys, features.astype(np.uint64))
 
 
