@@ -29,7 +29,10 @@ def read_directions(monotonic_cst: Any, table: Table, targets: Targets) -> tuple
     directions = to_host(monotonic_cst)
     if directions.shape != (len(names),):
         shape = len(directions) if directions.ndim == 1 else directions.shape
-        raise ValueError(f"monotonic_cst has shape {shape} but the input data X has {len(names)} features.")
+        raise ValueError(
+            f"monotonic_cst has shape {shape} but the input data X has {len(names)} features. "
+            f"Give an entry for each, or a dict such as { {names[0]: 1} }."
+        )
     if not all(direction in (-1, 0, 1) for direction in directions.tolist()):
         shown = np.unique(directions) if directions.dtype != object else directions
         raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {shown}")

@@ -38,7 +38,7 @@ def split_nodes(
     if not level.n_rows:
         return arrays
 
-    columns, nodes = backend.partition(columns, level), Nodes(params, to_host(level.nodes.words))
+    nodes, columns = Nodes(params, to_host(level.nodes.words)), backend.partition(columns, level)
     entries, feature_sets = node_of_root[nodes.root], features[None]
     if len(shape) == 2:
         entries, feature_sets = (entries * shape[1] + features[:, None]).ravel(), features[:, None]

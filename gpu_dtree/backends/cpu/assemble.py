@@ -59,16 +59,15 @@ def split_conditions(
 ) -> dict[str, np.ndarray]:
     """What each split asks of a row."""
     feature, by_value = splits.feature, splits.order != BY_CATEGORY
-    below, above = columns.values(splits.row_below, feature), columns.values(splits.row_above, feature)
+    rows = np.stack([splits.row_below, splits.row_above, splits.row_outer][: 2 + columns.map.any_missing])
+    below, above, *outer = columns.values(rows.ravel(), np.tile(feature, len(rows))).reshape(rows.shape)
     threshold = midpoint(below, above)
     conditions = {"feature": feature, "missing_go_to_left": child_weights[0] > child_weights[1]}
     if not np.can_cast(columns.table.values.dtype, np.float32):
         conditions["finer_than_float32"] = _finer_than_float32(below, threshold, above) * by_value
     if columns.map.any_missing:
         threshold = np.where(np.isnan(above), np.inf, np.where(np.isnan(below), -np.inf, threshold))
-        saw_missing = conditions["saw_missing"] = (
-            np.isnan(columns.values(splits.row_outer, feature)) & by_value
-        )
+        saw_missing = conditions["saw_missing"] = np.isnan(outer[0]) & by_value
         conditions["missing_go_to_left"][saw_missing] = splits.order[saw_missing] == MISSING_FIRST
     return conditions | {"threshold": np.where(by_value, threshold, np.nan)}
 
