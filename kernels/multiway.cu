@@ -116,7 +116,8 @@ struct SplitChoice {
   // By node:
   Split* splits;
   int* slot;          // the winner's, or -1
-  i64* first_branch;  // and then the number of branches
+  i64* n_branches;
+  int* first_branch;
   int* first_id;      // of its rows, among those of all the branches
   u64* sizes;         // for the host, from 0: the branches, their rows, and the most branches of one split
 };
@@ -172,8 +173,8 @@ KERNEL choose_splits(NodeTable nodes, Contenders contenders, SplitChoice choice,
   const u64 own = n_branches ? pair_of(n_branches, (u32)nodes[number].n_rows) : 0, before = scan_threads<Add>(own, progress + 1, block);
   commit_warp<Max>(choice.sizes + 2, n_branches);
   if (number >= nodes.count) return;
-  choice.first_branch[number] = high_of(before), choice.first_id[number] = (int)low_of(before);
-  if (number == nodes.count - 1) choice.sizes[0] = choice.first_branch[nodes.count] = high_of(before + own), choice.sizes[1] = low_of(before + own);
+  choice.n_branches[number] = n_branches, choice.first_branch[number] = (int)high_of(before), choice.first_id[number] = (int)low_of(before);
+  if (number == nodes.count - 1) choice.sizes[0] = high_of(before + own), choice.sizes[1] = low_of(before + own);
 }
 
 // The branches of a level's splits, with their rows in the order of the winning columns.
@@ -209,12 +210,11 @@ KERNEL list_branches(Level level, Contenders contenders, SplitChoice choice, Bra
   list.keys[branch] = scramble(child_key(level.nodes[node].key, 0), (u64)(branch - choice.first_branch[node]));
 }
 
-// A thread for each row of the branches that are open. `source` has their numbers, and `routes` is as in
-// partition_branches.cu.
-KERNEL route_branches(Level next, const i64* source, i64 first_number, BranchList list, u64* routes) {
+// A thread for each row of the branches that are open. `source` has their numbers. `table` is that of group.cu.
+KERNEL route_branches(Level next, const i64* source, i64 first_number, BranchList list, u32* table) {
   const i64 id = thread_index();
   if (id >= next.rows.count) return;
   const int node = next.rows.node[id], old_id = list.old_id[list.starts[source[node] - first_number] + id - next.start[node]];
   const SampleWeight weight = WEIGHTING == UNWEIGHTED ? 1 : next.rows.sample_weight[id];
-  routes[old_id] = (u64)node << 32 | next.sorted_index((u32)id, next.rows.target[id], weight);
+  table[old_id] = next.sorted_index((u32)id, next.rows.target[id], weight);
 }

@@ -8,6 +8,9 @@
 #include "sides.cuh"
 #include "sorted_columns.cuh"
 
+// From a bit for each lane. Of two disjoint masks, the greater has the later lane.
+__device__ inline Side side_of(u32 kept, u32 new_values) { return 2 * __popc(kept) + ((new_values & ~kept) > kept); }
+
 struct BothSides {
   __device__ static u64 join(u64 first, u64 then) {
     return pair_of(followed_by(high_of(first), high_of(then)), followed_by(low_of(first), low_of(then)));

@@ -121,8 +121,8 @@ class Branches(NamedTuple):
 
     splits: SplitRecords
     """A score is the gain, times the node's share of the root's weight."""
-    first: Array
-    """Each node's first branch, and then the number of branches."""
+    n_branches: Array
+    """By node; 0 if it stays a leaf."""
     row: Array
     """A row of each branch."""
     new: NewNodes | None

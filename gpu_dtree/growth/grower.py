@@ -50,13 +50,7 @@ def grow_trees(
     with backend.session(for_fit=True):
         grower = make_grower(backend, table, targets, params, seeds, bootstrap)
         if params.multiway:
-            with (meter := _Meter(progress, table.n_rows, table.n_rows)):
-                trees = [
-                    grow_multiway(
-                        backend, grower.columns, grower.params, grower.samples, seeds[0], meter.update
-                    )
-                ]
-            backend.keep(trees)
+            trees = grower.grow_multiway(seeds[0], progress)
         elif len(seeds) == 1:
             trees = grower.grow_batch(seeds, progress)
         elif backend.name == "cpu":
@@ -145,6 +139,12 @@ class Grower(NamedTuple):
                 rules.finish(records.splits)
                 trees = assemble_trees(backend, columns, records)
         return backend.keep([prune(tree, params.ccp_alpha) for tree in trees])
+
+    def grow_multiway(self, seed: int | None, progress: Callable[[int], None] | None) -> list[Tree]:
+        backend, columns, params, samples, _ = self
+        meter, room = _Meter(progress, params.n_rows, params.n_rows), backend.free_bytes() // _ROOM_SHARE
+        with meter:
+            return backend.keep([grow_multiway(backend, columns, params, samples, seed, room, meter.update)])
 
     def batch_size(self) -> int:
         return max(1, self.columns.batch_rows() // self.params.n_rows)

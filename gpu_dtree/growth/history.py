@@ -25,6 +25,10 @@ class Store:
             for parts in self.parts.values():
                 parts[:] = map(to_host, parts)
 
+    def join(self) -> dict[str, Array]:
+        """Each list as one array, letting go of its parts."""
+        return {name: _join(self.parts.pop(name)) for name in list(self.parts)}
+
 
 class History:
     def __init__(self, roots: Nodes, room: int) -> None:
@@ -42,8 +46,7 @@ class History:
         self.n_nodes += len(children)
 
     def close(self) -> Records:
-        """Join the levels, letting go of each part."""
-        joined = {name: _join(self._store.parts.pop(name)) for name in list(self._store.parts)}
+        joined = self._store.join()
         categories = Categories(joined["child"], joined["row"]) if "child" in joined else None
         return Records(
             Nodes(self._params, joined["nodes"]),

@@ -7,11 +7,12 @@ from itertools import count
 
 import numpy as np
 
-from gpu_dtree.arrays import to_host
+from gpu_dtree.arrays import Array, to_host
 from gpu_dtree.backends.multiway import split_multiway
 from gpu_dtree.backends.profiling import timed
-from gpu_dtree.backends.protocol import Backend, Columns, Samples
+from gpu_dtree.backends.protocol import Backend, Branches, Columns, Samples
 from gpu_dtree.growth.binary_form import MultiwayTree, to_binary
+from gpu_dtree.growth.history import Store
 from gpu_dtree.growth.roots import whole_roots
 from gpu_dtree.model.pruning import prune
 from gpu_dtree.model.tree import Tree
@@ -25,17 +26,19 @@ def grow_multiway(
     params: GrowthParams,
     samples: Samples,
     seed: int | None,
+    room: int,
     report_open_rows: Callable[[int], None],
 ) -> Tree:
-    stage = partial(timed, xp=backend.xp)
+    """The records may keep `room` bytes of the device."""
+    stage, store, n_nodes = partial(timed, xp=backend.xp), Store(room), 1
+    budget = None if params.max_leaf_nodes is None else _LeafBudget(params.max_leaf_nodes)
     with stage("node_stats"):
         roots = backend.root_stats(params, samples.targets, whole_roots(params, samples, [seed]))
     with stage("open_nodes"):
         level = backend.open_nodes(roots, 0)
     with stage("partition"):
         columns = backend.partition(columns, level) if level.n_rows else columns
-    nodes, rows, n_nodes = [roots.nodes.words], [np.zeros(1, np.int64)], 1
-    searched, budget = [], params.max_leaf_nodes and _LeafBudget(params.max_leaf_nodes)
+    store.add(nodes=roots.nodes.words, row=backend.xp.zeros(1, np.int64))
     del roots
 
     for depth in count(1):
@@ -47,32 +50,32 @@ def grow_multiway(
             branches = split_multiway(backend, columns, level, candidates)
         if branches.new is None:
             break
-        searched.append((level.source, branches.splits.words, branches.first, n_nodes))
-        nodes.append(branches.new.nodes.words)
-        rows.append(branches.row)
-        if budget and not budget.needs_more(level.source, branches.splits.score, branches.first, n_nodes):
+        store.add(source=level.source, splits=branches.splits.words, n_branches=branches.n_branches)
+        store.add(nodes=branches.new.nodes.words, row=branches.row)
+        is_full = budget is not None and not budget.needs_more(level.source, branches, n_nodes)
+        if is_full or depth == params.max_depth:
             break
-        if depth == params.max_depth:
-            break
-        level = candidates = None  # type: ignore[assignment]
+        del level, candidates
         with stage("partition"):
-            columns, level = backend.open_branches(columns, branches, n_nodes)
+            columns, level = backend.open_branches(columns, branches, n_nodes)  # noqa: RUF059
         n_nodes += len(branches.row)
         del branches
 
     with stage("assemble"):
-        grown = Nodes(params, np.concatenate([to_host(words) for words in nodes]))
-        splits = SplitRecords(np.zeros((len(grown), SplitRecords.WIDTH), np.int64))
-        first, n_branches = np.zeros((2, len(grown)), np.int64)
-        for source, words, edges, first_number in searched:
-            source, edges = to_host(source), to_host(edges)
-            splits.words[source] = to_host(words)
-            first[source], n_branches[source] = first_number + edges[:-1], np.diff(edges)
-        if budget:
-            n_branches[np.isin(np.arange(len(grown)), budget.finish(), invert=True)] = 0
-        row = np.concatenate([to_host(each) for each in rows])
-        tree = to_binary(columns, MultiwayTree(grown, row, splits, first, n_branches))
+        grown = _by_node(params, {name: to_host(array) for name, array in store.join().items()})
+        if budget is not None:
+            grown.n_branches[np.isin(np.arange(len(grown.nodes)), budget.finish(), invert=True)] = 0
+        tree = to_binary(columns, grown)
     return prune(tree, params.ccp_alpha)
+
+
+def _by_node(params: GrowthParams, kept: dict[str, np.ndarray]) -> MultiwayTree:
+    nodes = Nodes(params, kept["nodes"])
+    splits, n_branches = np.zeros((len(nodes), SplitRecords.WIDTH), np.int64), np.zeros(len(nodes), np.int64)
+    if "source" in kept:
+        splits[kept["source"]], n_branches[kept["source"]] = kept["splits"], kept["n_branches"]
+    first = 1 + n_branches.cumsum() - n_branches
+    return MultiwayTree(nodes, kept["row"], SplitRecords(splits), first, n_branches)
 
 
 class _LeafBudget:
@@ -88,9 +91,10 @@ class _LeafBudget:
         self._taken: list[int] = []
         self._waiting = range(1)
 
-    def needs_more(self, source: np.ndarray, gain: np.ndarray, edges: np.ndarray, first_number: int) -> bool:
+    def needs_more(self, source: Array, branches: Branches, first_number: int) -> bool:
         """Take in a level's splits, whose branches are numbered from `first_number`."""
-        source, gain, edges = to_host(source), to_host(gain), first_number + to_host(edges)
+        source, gain = to_host(source), to_host(branches.splits.score)
+        edges = np.append(first_number, to_host(branches.n_branches)).cumsum()
         for index in np.flatnonzero(np.diff(edges)).tolist():
             node = int(source[index])
             self._splits[node] = -float(gain[index]), node, range(edges[index], edges[index + 1])

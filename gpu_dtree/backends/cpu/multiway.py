@@ -151,7 +151,7 @@ def _list_branches(level: Level, splits: SplitRecords, values: np.ndarray) -> Br
     node, params, weights = level.node, level.nodes.params, level.rows.sample_weight
     ids = np.flatnonzero((splits.feature >= 0)[node])
     if not len(ids):
-        return Branches(splits, np.zeros(len(splits) + 1, np.int64), ids, None)
+        return Branches(splits, np.zeros(len(splits), np.int64), ids, None)
     keys = (node << 32 | values)[ids]
     order = np.argsort(keys, kind="stable")
     ids, starts = ids[order], np.flatnonzero(np.diff(keys[order], prepend=-1))
@@ -164,4 +164,4 @@ def _list_branches(level: Level, splits: SplitRecords, values: np.ndarray) -> Br
     new.nodes.root[:] = 0
     if params.has_limits:
         set_limits(new.nodes, level.batch.roots)
-    return Branches(splits, first, rows[starts], new)
+    return Branches(splits, np.diff(first), rows[starts], new)

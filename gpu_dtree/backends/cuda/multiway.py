@@ -1,7 +1,6 @@
-"""The stages of a multiway tree (kernels/multiway.cu and kernels/partition_branches.cu)."""
+"""The stages of a multiway tree (kernels/multiway.cu)."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import NamedTuple
 
 import cupy as cp
@@ -9,19 +8,16 @@ import numpy as np
 
 from gpu_dtree.arrays import GPU_VALUES_PER_PASS, Array, spans
 from gpu_dtree.backends.cuda.columns import Columns
-from gpu_dtree.backends.cuda.launch import BLOCK, Struct, ceil_div, launch, scan_progress, striped_threads
-from gpu_dtree.backends.cuda.level import Level, NewNodes, empty_rows
+from gpu_dtree.backends.cuda.launch import BLOCK, Struct, launch, scan_progress, striped_threads
+from gpu_dtree.backends.cuda.level import Level, NewNodes, Routes, empty_rows
 from gpu_dtree.backends.cuda.node_stats import add_up
 from gpu_dtree.backends.cuda.open_nodes import open_nodes
-from gpu_dtree.backends.cuda.partition import move_in_place
+from gpu_dtree.backends.cuda.partition import group_by_node
 from gpu_dtree.backends.protocol import Branches, Found
-from gpu_dtree.kernel_source import constant
 from gpu_dtree.params import ROUNDING
 from gpu_dtree.records import Nodes, SplitRecords
 
-_STAGE, _PARTITION = "multiway", "partition_branches"
-_DIGIT_BITS = constant("BRANCH_DIGIT_BITS")
-_DIGITS = 1 << _DIGIT_BITS
+_STAGE = "multiway"
 _TALLY_WORDS = 3
 _SUM_WORDS_PER_ROW = 4
 """The scratch for the branches' sums, in a large level."""
@@ -67,7 +63,8 @@ def choose_branches(columns: Columns, level: Level, binary: Iterable[Found], nom
         least_gain=params.min_impurity_decrease * (1 - ROUNDING),
         splits=splits.words,
         slot=cp.empty(n_nodes, np.int32),
-        first_branch=cp.empty(n_nodes + 1, np.int64),
+        n_branches=cp.empty(n_nodes, np.int64),
+        first_branch=cp.empty(n_nodes, np.int32),
         first_id=cp.empty(n_nodes, np.int32),
         sizes=cp.zeros(3, np.uint64),
     )
@@ -75,7 +72,7 @@ def choose_branches(columns: Columns, level: Level, binary: Iterable[Found], nom
     launch(_STAGE, "choose_splits", n_nodes, *arguments, variant=variant)
     count, n_rows, most_branches = choice.sizes.get().tolist()
     if not count:
-        return Branches(splits, choice.first_branch, cp.empty(0, np.int64), None)
+        return Branches(splits, choice.n_branches, cp.empty(0, np.int64), None)
 
     listed = Struct(
         "BranchList",
@@ -94,7 +91,7 @@ def choose_branches(columns: Columns, level: Level, binary: Iterable[Found], nom
     )
     add_up(new, Struct("Lineage", starts=listed.starts, keys=listed.keys, are_branches=True))
     return Branches(
-        splits, choice.first_branch, listed.first_row, _NewBranches(new, listed, level.n_rows, most_branches)
+        splits, choice.n_branches, listed.first_row, _NewBranches(new, listed, level.n_rows, most_branches)
     )
 
 
@@ -104,37 +101,19 @@ def open_branches(columns: Columns, branches: Branches, first_number: int) -> tu
     level = open_nodes(new, first_number)
     if not level.n_rows:
         return columns, level
-    routes = cp.empty(n_rows, np.uint64)
-    routes.data.memset_async(0xFF, routes.nbytes, cp.cuda.get_current_stream())
-    arguments = level.struct, level.source, first_number, listed, routes
+    table = cp.empty(n_rows, np.uint32)
+    table.data.memset_async(0xFF, table.nbytes, cp.cuda.get_current_stream())  # DROPPED
+    arguments = level.struct, level.source, first_number, listed, table
     launch(_STAGE, "route_branches", level.n_rows, *arguments, variant=level.batch.variant)
-
-    for shift in _shifts(min(most_branches, len(level.nodes))):
-        n_groups = ceil_div(len(level.nodes), 1 << shift)
-        radix_pass = Struct(
-            "RadixPass",
-            routes=routes,
-            id_bits=level.batch.id_bits,
-            shift=shift,
-            n_nodes=len(level.nodes),
-            start=level.struct.start,
-            offsets=cp.empty(n_groups, np.int32),
-        )
-        n_each = ceil_div(n_groups, _DIGITS)
-        launch(
-            _PARTITION, "offset_groups", n_each * _DIGITS, radix_pass, n_each, scan_progress(n_each * _DIGITS)
-        )
-        columns, n_rows = move_in_place(columns, partial(_move, radix_pass, n_rows)), level.n_rows
-    return columns, level
+    level = level._replace(routes=Routes(n_rows, level.batch.id_bits, table=table))
+    return group_by_node(columns, level, most_branches), level
 
 
 def _tally(columns: Columns, level: Level, contenders: Struct, impurities: Array) -> Array:
     """Add up the branches of a few slots at a time or, if one has too many, a part of them at a time."""
     params, n_nodes, variant = level.nodes.params, len(level.nodes), level.batch.variant
     tallies = cp.zeros((contenders.n_slots, n_nodes, _TALLY_WORDS), np.uint64)
-    schema, features = columns.table.schema, columns.map.feature[columns.map.nominal_columns].tolist()
-    most_categories = max([1, *(len(schema[feature].levels) for feature in features)])
-    most_each = min(level.n_rows, n_nodes * (most_categories + 1))
+    most_each = min(level.n_rows, n_nodes * max([2, *columns.map.n_categories]))
     n_labels, threads = sum(params.n_classes), striped_threads(level.n_rows)
     room = max(GPU_VALUES_PER_PASS, _SUM_WORDS_PER_ROW * level.n_rows) // (2 + n_labels)
     for slots in spans(contenders.n_slots, min(room // most_each, _MOST_POSITIONS // level.n_rows)):
@@ -158,25 +137,3 @@ def _tally(columns: Columns, level: Level, contenders: Struct, impurities: Array
             arguments = level.struct.nodes, sums, impurities, int(params.gain_ratio), tallies
             launch(_STAGE, "tally_branches", count, *arguments, variant=variant)
     return tallies
-
-
-def _shifts(most_branches: int) -> range:
-    """Those of the radix passes. In the first, no split's branches may reach into more groups than digits."""
-    first = 0
-    while ceil_div(most_branches - 1, 1 << first) >= _DIGITS:
-        first += _DIGIT_BITS
-    return range(first, -1, -_DIGIT_BITS)
-
-
-def _move(radix_pass: Struct, n_rows: int, source: Array, target: Array, line: int) -> None:
-    threads = len(source) * striped_threads(n_rows)
-    move = Struct(
-        "ColumnMove",
-        source=source,
-        target=target[line],
-        pitch=source.shape[1],
-        n_columns=len(source),
-        n_rows=n_rows,
-        progress=scan_progress(threads * _DIGITS),
-    )
-    launch(_PARTITION, "partition_branches", threads, radix_pass, move)

@@ -6,13 +6,15 @@ from functools import partial
 import cupy as cp
 import numpy as np
 
-from gpu_dtree.arrays import Array, spans, to_host
+from gpu_dtree.arrays import Array, spans
 from gpu_dtree.backends.cuda.columns import Columns
-from gpu_dtree.backends.cuda.launch import WARP, Struct, launch, scan_progress, striped_threads
+from gpu_dtree.backends.cuda.launch import Struct, ceil_div, launch, scan_progress, striped_threads
 from gpu_dtree.backends.cuda.level import Level, Routes
 from gpu_dtree.backends.cuda.memory import pitch_of, spare_columns
 from gpu_dtree.kernel_source import constant
-from gpu_dtree.records import Nodes
+
+_DIGIT_BITS = constant("DIGIT_BITS")
+_DIGITS = 1 << _DIGIT_BITS
 
 
 def partition(columns: Columns, level: Level) -> Columns:
@@ -30,17 +32,17 @@ def partition(columns: Columns, level: Level) -> Columns:
             _partition_into(columns.indices, buffer, 0, start, routes._replace(table=routes.table[root]))
         return copies
     if len(level.nodes) > 1:
-        return _group_by_node(columns, copies, level)
+        return group_by_node(columns, level, len(level.nodes), copies)
     _partition_into(columns.indices, buffer, 0, 0, routes)
     return copies
 
 
 def slide(columns: Columns, routes: Routes) -> Columns:
     """Partition in place."""
-    return move_in_place(columns, partial(_partition_into, position=0, routes=routes))
+    return _in_place(columns, partial(_partition_into, position=0, routes=routes))
 
 
-def move_in_place(columns: Columns, move: Callable[[Array, Array, int], None]) -> Columns:
+def _in_place(columns: Columns, move: Callable[[Array, Array, int], None]) -> Columns:
     """A few columns at a time `move` up or down into the buffer's spare lines.
 
     That takes a fraction of the memory of a second copy.
@@ -70,21 +72,34 @@ def _partition_into(source: Array, target: Array, line: int, position: int, rout
     launch("partition", "partition", threads, job)
 
 
-def _group_by_node(shared: Columns, copies: Columns, level: Level) -> Columns:
-    """A radix sort on the node's number. Its first pass fills `copies`."""
-    sizes = Nodes(level.nodes.params, to_host(level.nodes.words)).n_rows
-    for shift in range(0, (len(sizes) - 1).bit_length(), constant("DIGIT_BITS")):
-        by_digit = np.bincount((np.arange(len(sizes)) >> shift) % WARP, sizes).astype(np.int64)
-        move = partial(_group_into, level=level, shift=shift, starts=cp.asarray(by_digit.cumsum() - by_digit))
-        if shift:
-            copies = move_in_place(copies, move)
+def group_by_node(
+    columns: Columns, level: Level, most_mingled: int, copies: Columns | None = None
+) -> Columns:
+    """A radix sort on the node's number, along `level.routes.table`, in place or else into `copies`.
+
+    The rows of at most `most_mingled` consecutive nodes are mingled, and all others are in order.
+    """
+    n_nodes, top = len(level.nodes), 0
+    while ceil_div(most_mingled - 1, 1 << top) >= _DIGITS and n_nodes > _DIGITS << top:
+        top += _DIGIT_BITS
+    for shift in range(top, -1, -_DIGIT_BITS):
+        offsets = cp.empty(ceil_div(n_nodes, 1 << shift), np.int32)
+        n_each = ceil_div(len(offsets), _DIGITS)
+        arguments = level.struct.start, n_nodes, shift, n_each, offsets, scan_progress(n_each * _DIGITS)
+        launch("group", "offset_groups", n_each * _DIGITS, *arguments)
+        move = partial(_group_into, level=level, is_first=shift == top, shift=shift, offsets=offsets)
+        if copies is not None and shift == top:
+            move(columns.indices, copies.buffer, 0)
+            columns = copies
         else:
-            move(shared.indices, copies.buffer, 0)
-    return copies
+            columns = _in_place(columns, move)
+    return columns
 
 
-def _group_into(source: Array, target: Array, line: int, level: Level, shift: int, starts: Array) -> None:
-    n_rows = level.n_rows if shift else level.routes.n_rows
+def _group_into(
+    source: Array, target: Array, line: int, level: Level, is_first: bool, shift: int, offsets: Array
+) -> None:
+    n_rows, n_digits = level.routes.n_rows if is_first else level.n_rows, min(_DIGITS, len(offsets))
     threads = len(source) * striped_threads(n_rows)
     job = Struct(
         "Grouping",
@@ -94,13 +109,13 @@ def _group_into(source: Array, target: Array, line: int, level: Level, shift: in
         target_pitch=target.shape[1],
         n_columns=len(source),
         n_rows=n_rows,
-        table=None if shift else level.routes.table,
+        table=level.routes.table if is_first else None,
         row_bits=level.routes.id_bits,
         id_bits=level.batch.id_bits,
         node=level.node,
         shift=shift,
-        n_digits=len(starts),
-        starts=starts,
-        progress=scan_progress(threads * len(starts)),
+        n_digits=n_digits,
+        offsets=offsets,
+        progress=scan_progress(threads * n_digits),
     )
     launch("group", "group", threads, job)

@@ -12,7 +12,7 @@ from gpu_dtree.data.table import VALUE_DTYPES
 from gpu_dtree.kernel_source import OPTIONS, source
 from gpu_dtree.params import GrowthParams, TargetKind, Weighting
 
-PLAIN_STAGES = ("partition", "partition_branches", "group", "sampling", "categories")
+PLAIN_STAGES = ("partition", "group", "sampling", "categories")
 VALUE_STAGES = ("presort", "predict")
 """Compiled for each type of the table's values."""
 TARGET_STAGES = ("node_stats", "open_nodes", "best_split", "nominal", "assemble")
