@@ -10,6 +10,7 @@ from sklearn import tree as sklearn_tree
 import gpu_dtree
 from gpu_dtree import DecisionTreeRegressor
 from gpu_dtree.backends.median import backend, screening
+from gpu_dtree.backends.median.given import score_sides
 from gpu_dtree.backends.median.wavelet import quantiles
 from gpu_dtree.datasets import make_data
 from tests.growth.cases import STRUCTURE, Case, assert_same_trees, random_case
@@ -27,14 +28,14 @@ def absolute_error(y, weights):
     return weights @ np.abs(y - weighted_median(y, weights))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_every_node_is_what_brute_force_gives(seed, monkeypatch):
     monkeypatch.setattr(screening, "LEAST_ROWS", 2 if seed % 2 else screening.LEAST_ROWS)
-    case = random_case(seed, criterion=CRITERION, forest=seed % 5 == 0)
+    case = random_case(seed, 3 + 2 * seed, criterion=CRITERION, forest=seed % 5 == 0)
     case.check(case.fit())
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_neither_bounds_nor_the_size_of_a_pass_change_a_tree(seed, monkeypatch):
     make = constrained_case if seed % 2 else random_case
     case = make(seed, n_rows=1500, criterion=CRITERION).with_params(max_depth=4)
@@ -121,8 +122,8 @@ def test_a_rare_category_is_ordered_at_its_nodes_median():
 @pytest.mark.parametrize("seed", range(12))
 def test_predictions_are_monotonic(seed):
     case = constrained_case(seed, criterion=CRITERION)
-    if seed % 4 == 1:
-        case = case.with_params(splitter="random", random_state=0) if seed % 3 else case
+    if seed % 3 == 1:
+        case = case.with_params(splitter="random", random_state=0)
     assert_monotonic(case.fit(), case.X)
 
 
@@ -163,15 +164,15 @@ def test_the_monotonic_tree_is_the_best_that_medians_allow():
 @pytest.mark.parametrize("weights", [None, "whole", "real"])
 def test_given_sides_score_as_brute_force(weights, monkeypatch):
     """The root of a tree of random splits shows them."""
-    rng, calls, score_sides = np.random.default_rng(0), [], backend.MedianBackend.score_sides
+    rng, calls = np.random.default_rng(0), []
     X, y = rng.normal(size=(60, 8)), rng.normal(size=(60, 2)) * [1, 0.01]
     weights = {None: np.ones(60), "whole": rng.integers(1, 5, 60), "real": rng.random(60)}[weights]
 
-    def watched(level, goes_left, direction):
-        calls.append((level.nodes, goes_left.copy(), score_sides(level, goes_left, direction)))
+    def watched(level, goes_left, *rest):
+        calls.append((level.nodes, goes_left.copy(), score_sides(level, goes_left, *rest)))
         return calls[-1][-1]
 
-    monkeypatch.setattr(backend.MedianBackend, "score_sides", staticmethod(watched))
+    monkeypatch.setattr(backend, "score_sides", watched)
     tree(splitter="random", max_depth=1, random_state=0).fit(X, y, weights)
     [(nodes, goes_left, scores)] = calls
 

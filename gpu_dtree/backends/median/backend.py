@@ -16,10 +16,11 @@ from gpu_dtree.backends.wrapper import BackendWrapper
 from gpu_dtree.params import GrowthParams
 from gpu_dtree.records import SplitRecords
 
-POSITION_BYTES = 400
-"""Scratch for each position of a pass."""
+_POSITION_BYTES = 640
+"""The most scratch that a position of a pass takes."""
+_LEAST_GPU_ROOM = 1 << 14
 _CPU_ROOM = CPU_VALUES_PER_PASS // 8
-"""The positions of a pass. The search has many arrays in use at a time."""
+"""Many arrays of a pass are in use at a time."""
 
 
 def for_criterion(backend: Backend, params: GrowthParams) -> Backend:
@@ -29,8 +30,6 @@ def for_criterion(backend: Backend, params: GrowthParams) -> Backend:
 
 class MedianBackend(BackendWrapper):
     """The inner backend chooses each node's fixed point, tests leaves and keeps the columns sorted."""
-
-    score_sides = staticmethod(score_sides)
 
     def root_stats(self, params: GrowthParams, targets: Array, roots: Roots) -> NewNodes:
         new = self.inner.root_stats(params, targets, roots)
@@ -58,6 +57,9 @@ class MedianBackend(BackendWrapper):
     def all_scores(self, columns: Any, level: Any) -> tuple[Array, Array]:
         return self._search(columns, level, None).all_scores()
 
+    def score_sides(self, level: Any, goes_left: Array, direction: Array | None) -> Array:
+        return score_sides(level, goes_left, direction, self._room(level))
+
     def assemble(self, columns: Any, records: Records) -> Assembled:
         assembled = self.inner.assemble(columns, records)
         if on_device(records.parents):  # the kernel describes means
@@ -74,7 +76,12 @@ class MedianBackend(BackendWrapper):
         return assembled
 
     def _search(self, columns: Any, level: Any, candidates: Array | None) -> Search:
-        lines, room = self.inner.sorted_candidates(columns, level, candidates), _CPU_ROOM
-        if self.xp is not np:
-            room = min(max(self.free_bytes() // (2 * POSITION_BYTES), room), GPU_VALUES_PER_PASS)
-        return Search(level, columns.map, candidates, lines, room)
+        lines = self.inner.sorted_candidates(columns, level, candidates)
+        return Search(level, columns.map, candidates, lines, self._room(level))
+
+    def _room(self, level: Any) -> int:
+        """The positions of a pass. A fit on a GPU has set aside enough for one over the level's rows."""
+        if self.xp is np:
+            return _CPU_ROOM
+        spare = self.free_bytes() // (2 * _POSITION_BYTES)
+        return min(max(spare, level.n_rows, _LEAST_GPU_ROOM), GPU_VALUES_PER_PASS)

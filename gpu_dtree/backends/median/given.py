@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, namespace_of, spans, values_per_pass
+from gpu_dtree.arrays import Array, namespace_of, spans
 from gpu_dtree.backends.constraints import is_allowed, keeps_direction
 from gpu_dtree.backends.median.groups import Groups
 from gpu_dtree.backends.median.scoring import LevelTargets, output_score
@@ -13,14 +13,14 @@ from gpu_dtree.exact_math import exponent_of, times_power_of_two
 from gpu_dtree.records import LOSS_LOW_BITS, NO_SPLIT
 
 
-def score_sides(level: Level, goes_left: Array, direction: Array | None) -> Array:
+def score_sides(level: Level, goes_left: Array, direction: Array | None, room: int) -> Array:
     """The scores of some splits of each node, or `NO_SPLIT` for those that are not allowed.
 
     `goes_left` is (splits, ids). The result is (splits, nodes), and so is `direction` if there is one.
     """
     xp, rows = namespace_of(goes_left), LevelTargets(level)
     scores = xp.empty((len(goes_left), len(level.nodes)))
-    for some in spans(len(goes_left), values_per_pass(xp) // (4 * level.n_rows)):
+    for some in spans(len(goes_left), room // level.n_rows):
         of_some = None if direction is None else direction[some].ravel()
         scores[some] = _score(rows, goes_left[some], of_some).reshape(-1, len(level.nodes))
     return scores

@@ -1,6 +1,5 @@
 """Consecutive parts of an array, and the operations on them that NumPy and CuPy do not share."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -57,12 +56,3 @@ def running_sum(integers: Array) -> Array:
     sums = xp.zeros(len(integers) + 1, np.int64)
     xp.cumsum(integers.astype(np.int64, copy=False), out=sums[1:])
     return sums
-
-
-def batches(sizes: np.ndarray, limit: int) -> Iterator[slice]:
-    """Consecutive items whose sizes add up to at most `limit`, or one item that is larger."""
-    edges, first = running_sum(sizes), 0
-    while first < len(sizes):
-        stop = max(first + 1, int(edges.searchsorted(edges[first] + limit, side="right")) - 1)
-        yield slice(first, stop)
-        first = stop

@@ -29,6 +29,11 @@ _ROUNDING = 1 + 1e-9
 """Covers the float64 sums in a bound."""
 
 
+def room_for(sizes: np.ndarray, n_lines: int) -> np.ndarray:
+    """The scratch for screening nodes of `sizes` rows, in positions of a pass."""
+    return np.maximum(sizes, np.sqrt(sizes).astype(np.int64) * max(n_lines, 2 * _BINS))
+
+
 class Bins(NamedTuple):
     """One output's bins: (side of the median, bin), each side's from the outermost in."""
 
@@ -113,7 +118,9 @@ class Screen:
         beyond = xp.zeros((2, _BINS, len(ids), n_blocks), np.int64)
         added = np.uint64(1) if weight is None else weight.take(ids).view(np.uint64).ravel()
         xp.add.at(beyond.view(np.uint64).ravel(), places.ravel(), added)  # CuPy's add.at takes these
-        return beyond.cumsum(axis=1)
+        for inner in range(1, _BINS):  # both libraries are slow to scan a short axis
+            beyond[:, inner] += beyond[:, inner - 1]
+        return beyond
 
     def _excesses(self, beyond: Array) -> tuple[Array, Array]:
         """The most that the left child's excess can be in each bin and block, and the right child's."""

@@ -8,10 +8,10 @@ import numpy as np
 
 from gpu_dtree.arrays import Array, namespace_of, to_host
 from gpu_dtree.backends.column_map import ColumnMap
+from gpu_dtree.backends.cpu.segments import batches
 from gpu_dtree.backends.hashing import tie_rank
 from gpu_dtree.backends.median import screening
 from gpu_dtree.backends.median.categories import order_categories
-from gpu_dtree.backends.median.groups import batches
 from gpu_dtree.backends.median.scoring import ID_MASK, LevelTargets, Segments, score_splits, splittable
 from gpu_dtree.backends.median.screening import Bins, Screen
 from gpu_dtree.backends.nominal import MAX_ORDERINGS
@@ -98,8 +98,12 @@ class Search:
         by_size = np.argsort(sizes)
         node, sizes = self.xp.asarray(by_size), sizes[by_size]
         n_small = int(sizes.searchsorted(screening.LEAST_ROWS))
-        for part, n_rows in (slice(n_small), self.room // len(self.lines)), (slice(n_small, None), self.room):
-            yield from ((node[part][some], sizes[part][some]) for some in batches(sizes[part], n_rows))
+        small, large, n_lines = slice(n_small), slice(n_small, None), len(self.lines)
+        for part, costs in (
+            (small, sizes[small] * n_lines),
+            (large, screening.room_for(sizes[large], n_lines)),
+        ):
+            yield from ((node[part][some], sizes[part][some]) for some, _ in batches(costs, self.room))
 
     def _apply(self, line: Array, n_left: Array, score: Array) -> Found:
         xp, level, groups = self.xp, self.level, self.rows.groups
@@ -160,11 +164,13 @@ class _Chunk:
         """Score some segments: in full, or in the blocks of `screen` that `is_open` marks."""
         search, xp, n_nodes = self._search, self._xp, len(self._node)
         sizes = self._sizes[to_host(numbers) % n_nodes]
-        for some in batches(sizes, search.room):
+        for some, positions in batches(sizes, search.room):
             number = numbers[some]
             line, member = number // n_nodes, number % n_nodes
             node = self._node.take(member)
-            segments = Segments.gather(search.rows, search.lines, line, node, int(sizes[some].sum()))
+            segments = Segments.gather(
+                search.rows, search.lines, line, node, positions.stop - positions.start
+            )
             wanted = splittable(segments)
             if screen is not None:
                 block = screen.block_of(member, segments.groups)
