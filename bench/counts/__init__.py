@@ -14,6 +14,7 @@ from unittest.mock import patch
 import numpy as np
 
 import gpu_dtree
+from gpu_dtree.backends.median.backend import MedianBackend
 from gpu_dtree.backends.random_split import RandomSplits
 from gpu_dtree.datasets import make_data
 from tests.simulator import Counts, Settings, plugged_in, simulator
@@ -35,6 +36,7 @@ def _before_each_level(call: Callable[[], None]) -> Iterator[None]:
 
     with (
         patch.object(CudaBackend, "best_split", staticmethod(announced(CudaBackend.best_split))),
+        patch.object(MedianBackend, "best_split", announced(MedianBackend.best_split)),
         patch.object(RandomSplits, "best_split", announced(RandomSplits.best_split)),
     ):
         yield

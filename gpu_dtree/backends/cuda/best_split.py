@@ -3,7 +3,7 @@
 import cupy as cp
 import numpy as np
 
-from gpu_dtree.arrays import Array
+from gpu_dtree.arrays import Array, spans
 from gpu_dtree.backends.cuda import nominal
 from gpu_dtree.backends.cuda.categories import categories
 from gpu_dtree.backends.cuda.columns import Columns
@@ -21,6 +21,8 @@ _BUSY_WARPS = 1 << 13
 """About as many as a large GPU runs at once. With fewer tiles, the candidates are shared among more warps."""
 _TILE_PER_CLASS = 16
 """A tile of many classes is this much longer than their number, which keeps its sums small beside it."""
+_GATHERED_COLUMNS = 16
+"""At a time, since their places take four times the room of their indices."""
 _RUNNING_BEST_BYTES = 12
 """`key_at` and `rank_at`, for one group and position."""
 
@@ -62,7 +64,9 @@ def sorted_candidates(columns: Columns, level: Level, candidates: Array | None) 
     indices, kept_bits = columns.indices, np.uint32(constant("NEW_VALUE") | (1 << level.batch.id_bits) - 1)
     if candidates is None:
         return (indices[:, : level.n_rows] & kept_bits).view(np.int32)
-    sampled = indices[cp.ascontiguousarray(candidates.T).take(level.node, axis=1), cp.arange(level.n_rows)]
+    sampled, positions = cp.empty((candidates.shape[1], level.n_rows), np.uint32), cp.arange(level.n_rows)
+    for some in spans(len(sampled), _GATHERED_COLUMNS):
+        sampled[some] = indices[candidates.T[some].take(level.node, axis=1), positions]
     sampled &= kept_bits
     return sampled.view(np.int32)
 
