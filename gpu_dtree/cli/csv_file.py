@@ -6,7 +6,8 @@ import logging
 import re
 import unicodedata
 import warnings
-from collections.abc import Collection, Mapping
+from argparse import Namespace
+from collections.abc import Collection
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -23,40 +24,45 @@ ONE_TABLE = "Keep one table, with one header, in the file."
 logging.getLogger("bs4.dammit").disabled = True  # its failures are reported as errors
 csv.field_size_limit(2**31 - 1)  # under the wrong separator, a whole line is one field
 _NUMBER_BUT_NO_YEAR = r"(?!20\d\d$)-?[\d.,]+"  # a year may be a title
+_NOT_WESTERN = r"\b[À-ÖØ-öø-ÿ]{2,}\b|[^\0-\x7f\xa0]{4}"  # how other scripts come out in Windows-1252
 _GROUPED = r"(?<![\w.,])[1-9]\d?\d?\.\d{3}(?![\w.,])"
 _FRACTION = rf"(?<![\w.,])(?!{_GROUPED})\d+\.\d+(e[+-]?\d+)?(?![\w.,])"
 
 
-def decode(path: Path, given: str | None, stored: str | None) -> str:
+def _decode(path: Path, given: str | None, stored: str | None) -> str:
     data = pa.input_stream(str(path.absolute())).read()  # decompresses by the name's ending
     if given or not data:
         return data.decode(given or "utf-8")
     decoded = UnicodeDammit(data, user_encodings=["utf-8", stored or "windows-1252"])
-    if decoded.contains_replacement_characters:
-        raise ValueError("It is neither UTF-8 nor Windows-1252. Pass --encoding.")
-    if not (used := decoded.original_encoding or "utf").startswith("utf") and used != str(stored).lower():
-        warnings.warn(f"{path} is not UTF-8. It was read as {used}; --encoding names another.", stacklevel=1)
-    return decoded.unicode_markup or ""
+    text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf"
+    is_guess = not used.startswith("utf") and used != str(stored).lower()
+    if decoded.contains_replacement_characters or (is_guess and re.search(_NOT_WESTERN, text)):
+        raise ValueError("It is not UTF-8, and does not look like Windows-1252. Pass --encoding.")
+    if is_guess and (word := re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", text)):
+        warnings.warn(f"{path} was read as {used}. If {word[0]!r} is wrong, pass --encoding.", stacklevel=1)
+    return text
 
 
-def read_csv(text: str, expected: Collection[str], options: Mapping[str, Any]) -> tuple[pa.Table, np.ndarray]:
+def read_csv(path: Path, expected: Collection[str], options: Namespace) -> tuple[pa.Table, np.ndarray]:
     """The rows below the header, and which of them hold anything."""
-    text = re.sub(r"\n[ \t]+(?=\n|\Z)", "\n", re.sub("\r\n?", "\n", text.replace("\ufeff", "")))
+    text = _decode(path, options.given_encoding, options.encoding).replace("\ufeff", "")
+    text = re.sub(r"\n[ \t]+(?=\n|\Z)", "\n", text.replace("\r\n", "\n").replace("\r", "\n"))
     if not text.strip() or "\0" in text[:2]:
         raise ValueError("It is empty, or it is not text in this encoding (see --encoding).")
     lines = text.split("\n", HEADER_SEARCH_LINES)[:HEADER_SEARCH_LINES]
-    likeliest = options.get("separator") or (";" if options.get("decimal") == "comma" else ",")
+    likeliest = options.separator or (";" if options.decimal == "comma" else ",")
     separator, header, n_above = _find_header(lines, expected, likeliest.replace(r"\t", "\t"))
     # Titles are blanked rather than removed, so that messages give the file's own line numbers.
     text = "\n" * n_above + text.split("\n", n_above)[-1]
-    unsure = separator != "," and "decimal" not in options and "." in text and not re.search(_FRACTION, text)
+    unsure = separator != "," and not options.decimal and "." in text and not re.search(_FRACTION, text)
     if unsure and (found := re.search(_GROUPED, text)):
         raise ValueError(f"The point in {found[0]} may group thousands. Pass --decimal point or comma.")
     dialect: dict[str, Any] = {"sep": separator, "quotechar": '"', "escapechar": '"', "header": False}
     dialect |= {"skiprows": n_above, "columns": {str(i): "VARCHAR" for i in range(len(header))}}
+    data, text = io.BytesIO(text.encode()), ""  # one copy of the file is enough
     hint = f". Each row needs as many values as the header, and each quote its end. {ONE_TABLE}"
     with connect(hint) as database:
-        rows = database.read_csv(io.BytesIO(text.encode()), auto_detect=False, **dialect).to_arrow_table()
+        rows = database.read_csv(data, auto_detect=False, **dialect).to_arrow_table()
     table = rows.slice(1).rename_columns(header)
     _refuse_second_header(table)
     filled = reduce(pc.or_, (column.is_valid() for column in table.columns)).to_numpy()

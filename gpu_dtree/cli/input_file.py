@@ -11,9 +11,9 @@ import pyarrow.fs
 import pyarrow.parquet
 
 from gpu_dtree.cli.arguments import DEFAULT_MISSING, PARQUET_SUFFIXES, READ_OPTIONS
-from gpu_dtree.cli.csv_file import decode, name_key, read_csv
+from gpu_dtree.cli.csv_file import name_key, read_csv
 from gpu_dtree.cli.terminal import listing
-from gpu_dtree.cli.values import Notation, Values
+from gpu_dtree.cli.values import RawColumn
 
 
 class InputFile:
@@ -27,21 +27,17 @@ class InputFile:
         self.path = path = options.file
         self.is_csv = not (path.suffix.lower() in PARQUET_SUFFIXES or path.is_dir())
         given = {name: value for name in READ_OPTIONS if (value := getattr(options, name)) is not None}
-        self.read_options = chosen = {**stored, **given}
-        missing = chosen.get("missing", DEFAULT_MISSING if self.is_csv else ())
-        spelling = map(chosen.get, ("decimal", "date_format", "first_year"))
-        self.notation = Notation(missing, chosen.setdefault("day_first", {}), *spelling)
+        self.read_options = {"day_first": {}, **stored, **given}
+        defaults = dict.fromkeys(READ_OPTIONS) | {"missing": DEFAULT_MISSING if self.is_csv else ()}
+        self.options = Namespace(**defaults | self.read_options, given_encoding=options.encoding)
         path.stat()  # so that an absent file is reported as that
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise ValueError(f"{path} is a workbook. Save it as CSV.")
         try:
-            if self.is_csv:
-                text = decode(path, options.encoding, stored.get("encoding"))
-                self.table, self.filled = read_csv(text, expected, chosen)
-            else:
-                self.table, self.filled = _read_parquet(path)
+            read = read_csv(path, expected, self.options) if self.is_csv else _read_parquet(path)
         except (ValueError, pa.ArrowException) as error:
             raise ValueError(f"Cannot read {path}: {error}") from error
+        self.table, self.filled = read
         if not self.filled.any():
             raise ValueError(f"{path} has no rows of data.")
         self._names: dict[str, list[str]] = {}
@@ -60,8 +56,8 @@ class InputFile:
             raise ValueError(f"{self.path} has no column {name!r}; it has {listing(names, 30)}.{hint}")
         return found[0]
 
-    def __getitem__(self, name: str) -> Values:
-        return self.table[self.find(name)]
+    def __getitem__(self, name: str) -> RawColumn:
+        return RawColumn(name, self.table[self.find(name)], self.options)
 
 
 def _read_parquet(path: Path) -> tuple[pa.Table, np.ndarray]:

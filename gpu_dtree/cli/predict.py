@@ -24,7 +24,7 @@ def run(options: Namespace) -> None:
     if options.probabilities and not hasattr(model, "classes_"):
         raise ValueError(f"--probabilities needs a classifier, and {options.model} predicts numbers.")
     file, table = read_for_model(model, options, also=options.keep)
-    columns = [(name, file[name]) for name in map(file.find, options.keep)]
+    columns = [(name, file[name].values) for name in map(file.find, options.keep)]
 
     # With several outputs, each name carries the number of its output.
     tags = [f"_{output}" for output in range(model.n_outputs_)] if model.n_outputs_ > 1 else [""]

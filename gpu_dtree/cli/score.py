@@ -10,11 +10,9 @@ from sklearn import metrics
 
 from gpu_dtree import load
 from gpu_dtree.cli.applying import read_for_model
-from gpu_dtree.cli.conform import respell
+from gpu_dtree.cli.features import respell
 from gpu_dtree.cli.terminal import count, listing, per_output, print_field, print_table
-from gpu_dtree.cli.totals import refuse_totals
-from gpu_dtree.cli.training import read_weights
-from gpu_dtree.cli.values import as_numbers, is_number
+from gpu_dtree.cli.training import rows_with_target
 
 MOST_CLASSES_IN_MATRIX = 30
 
@@ -30,16 +28,11 @@ def run(options: Namespace) -> None:
     for output, name in enumerate(targets):
         if classifies:
             classes = per_output(model, model.classes_)[output].tolist()
-            truth = respell(file[name], classes, file.notation).cast(pa.string())
+            truth = respell(file[name], classes).cast(pa.string())
         else:
-            truth = as_numbers(name, file[name], file.notation)
-        used = ~truth.is_null(nan_is_null=True).to_numpy()
-        if not used.any():
-            raise ValueError(f"The target {name!r} has no values.")
-        if file.is_csv and not options.allow_totals:
-            refuse_totals(file.table, list(filter(is_number, [*table.columns, truth])), used)
+            truth = file[name].numbers()
+        used, weights = rows_with_target(file, options, name, truth, table.columns)
         rows, actual = table.filter(used), truth.filter(used).to_numpy()
-        weights = read_weights(file, options.weight, used)
 
         n_without = int(file.filled.sum()) - len(actual)
         print_field("Target", f"{name}, in {count(len(actual), 'row')}; {n_without:,} had none")

@@ -19,11 +19,12 @@ def refuse_totals(text: pa.Table, numbers: Sequence[Values], used: np.ndarray) -
     """A total has sums in half its columns, or a sum and a word such as Total, or ends with that word."""
     n_sums, n_terms, n_numbers = np.zeros((3, text.num_rows), int)
     for column in numbers:
-        size = np.nan_to_num(np.abs(column.to_numpy().astype(float)), posinf=0)
+        size = np.abs(column.to_numpy(), dtype=float)
+        size[~np.isfinite(size)] = 0
         n_numbers += size > 0
-        above, below = np.cumsum(size) - size, np.cumsum(size[::-1])[::-1] - size
+        above, below = size.cumsum() - size, size[::-1].cumsum()[::-1] - size
         matches = [np.abs(size - others) < 1e-4 * size for others in (above, below, above + below)]
-        for row in np.flatnonzero(np.any(matches, axis=0)):
+        for row in np.flatnonzero(matches[0] | matches[1] | matches[2]):
             terms = size if matches[2][row] else size[:row] if matches[0][row] else size[row:]
             different = len(np.setdiff1d(terms, [0, size[row]]))
             n_sums[row] += different > 1 and size[row] != 3  # in any count of rows, 3 follows 1 and 2
@@ -34,7 +35,5 @@ def refuse_totals(text: pa.Table, numbers: Sequence[Values], used: np.ndarray) -
         words = [pc.equal(column, field) for column, field in fields if re.fullmatch(_SUMMARY, field.lower())]
         alone = text.num_rows > MANY and any(pc.sum(rows).as_py() == 1 for rows in words)
         if labelled or alone or (2 * n_sums[row] >= n_numbers[row] and n_terms[row] >= MANY):
-            shown = ", ".join(field[:20] for _, field in fields[:4])
-            raise ValueError(
-                f"Row {row + 1} ({shown}) looks like a total. Remove it, or pass --allow-totals."
-            )
+            place = f"Row {row + 1} ({', '.join(field[:20] for _, field in fields[:4])})"
+            raise ValueError(f"{place} looks like a total. Remove it, or pass --allow-totals.")
