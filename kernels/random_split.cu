@@ -18,7 +18,7 @@
 #include "thresholds.cuh"
 
 // Zeros at first.
-struct Trial {
+struct RandomTrial {
   u64 inverted_least, greatest;  // maxima of `key_of_double`
   u64 has_missing, n_left;
   double threshold, score;
@@ -39,13 +39,13 @@ struct Trials {
   u64* words;
   i64 trial_words;
 
-  __device__ Trial& of(i64 node, int candidate) const { return *(Trial*)(words + ((node - first_node) * count + candidate) * trial_words); }
+  __device__ RandomTrial& of(i64 node, int candidate) const { return *(RandomTrial*)(words + ((node - first_node) * count + candidate) * trial_words); }
   __device__ int feature(i64 node, int candidate) const { return sampled ? sampled[node * count + candidate] : candidate; }
 };
 
 // One trial, with what it takes to read its values.
 struct Reader {
-  Trial& trial;
+  RandomTrial& trial;
   const Matrix& matrix;
   const int* rows;
   int feature;
@@ -109,7 +109,7 @@ KERNEL sum_left(Level level, Trials trials) {
   const int n_few = min(level.nodes.channels(), FEW_CLASSES);
 #endif
   for_each_node(level, trials, [&](const Reader& reader, int first, int stop) {
-    Trial& trial = reader.trial;
+    RandomTrial& trial = reader.trial;
     const double threshold = trial.threshold;
     const bool missing_left = reader.missing_left();
     auto commit = [](u64* word, i64 sum) {
@@ -154,7 +154,7 @@ KERNEL score_trials(Level level, Trials trials, i64 has_sums) {
   const i64 number = trials.first_node + thread_index() / trials.count;
   if (number >= trials.stop_node) return;
   const int candidate = (int)(thread_index() % trials.count);
-  Trial& trial = trials.of(number, candidate);
+  RandomTrial& trial = trials.of(number, candidate);
   const Node& node = level.nodes[number];
   const Weight left_weight = (Weight)(WEIGHTING == UNWEIGHTED ? trial.n_left : *trial.left_weight());
   auto left_sum = [&](int channel) { return (i64)trial.left_sums()[channel]; };
@@ -183,7 +183,7 @@ KERNEL pick_trials(Level level, Trials trials, Split* splits) {
     if (score > top || (score == top && rank(candidate) >= rank(best))) best = candidate, top = score;
   }
   const Reader reader(level, trials, node, best);
-  const Trial& trial = reader.trial;
+  const RandomTrial& trial = reader.trial;
   const ColumnInfo& info = trials.info[reader.feature];
   const i64 below = __double_as_longlong(trial.threshold), missing = 0x7ff8ll << 48;
   const i64 above = isinf(trial.threshold) ? missing : below + (below >> 63 | 1);

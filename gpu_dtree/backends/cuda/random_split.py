@@ -24,7 +24,7 @@ from gpu_dtree.params import GrowthParams
 from gpu_dtree.records import SplitRecords
 
 _STAGE = "random_split"
-_TRIAL_FIELDS = list(struct_fields("Trial"))
+_TRIAL_FIELDS = list(struct_fields("RandomTrial"))
 _BUSY_THREADS = 1 << 18
 _LEAST_TILE, _MOST_TILE = 16, 256
 
