@@ -3,15 +3,14 @@
 //
 // 1. list_columns, rank_classes    once a level; the rest is once for each batch of copies.
 // 2. find_runs, plan_segments, add_up_runs
-// 3. enumerate                     for segments of few categories.
-// 4. make_sort_keys, merge_runs    for the others, and then subset_search.cuh where a sort is not exact.
+// 3. make_sort_keys, merge_runs    sort each segment by mean.
+// 4. subsets.cu and packing.cu     where that is not exact.
 // 5. place_runs, move_runs
 //
 // Nearly every kernel has a thread for each place or run, so the work is even whatever the segments' sizes.
 #include "float_order.cuh"
 #include "runs.cuh"
 #include "scan.cuh"
-#include "subset_search.cuh"
 
 // A thread for each candidate of each node.
 KERNEL list_columns(Level level, Reordering job) {
@@ -86,6 +85,10 @@ KERNEL plan_segments(Level level, Reordering job, u64* progress) {
   const i64 n_sums = segment.method() == KEEP_ORDER ? 0 : (CHANNEL_LINES + width - FIRST_STORED_LINE) * segment.count;
   const i64 first_sum = (i64)scan_threads<Add>((u64)n_sums, progress + 1, block);
   if (number != segment.number) return;
+  if (segment.is_busy()) {
+    int* listed = job.busy_runs + atomicAdd(job.n_busy, segment.count);
+    for (int category = 0; category < segment.count; category++) listed[category] = segment.first + category;
+  }
   int searched = 0;
   if (segment.method() == SEARCH) job.searched[searched = atomicAdd(job.n_searched, 1)] = number;
   segment.record() = {first_sum, (int)width, searched * (int)job.n_orders};
@@ -118,25 +121,6 @@ KERNEL add_up_runs(Level level, Reordering job) {
     add(CHANNEL_LINES + output, counts ? level.addend_of(place.index, output) : 0);
 #endif
   }
-}
-
-// A thread for each run tries its share of the subsets. Bit i of a subset says whether category i goes
-// left. The last category never does.
-KERNEL enumerate(Level level, Reordering job) {
-  const int run = (int)thread_index();
-  if (run >= job.n_runs(level)) return;
-  const Segment segment(level, job, job.segment[run]);
-  if (segment.method() != ENUMERATE) return;
-  Choice best;
-  for (int subset = 1 + run - segment.first; subset < 1 << (segment.count - 1); subset += segment.count) {
-    auto left_of = [&](int line) {
-      i64 left = 0;
-      for (int bits = subset; bits; bits &= bits - 1) left += segment.sum(line, __ffs(bits) - 1);
-      return left;
-    };
-    best.offer(segment.score_key(true, left_of), subset);
-  }
-  job.keys[run] = best.key, job.best_subset[run] = best.number;
 }
 
 // Calls `work(segment, order, offset in the segment)`, in a thread for each run of each order that exists.

@@ -9,6 +9,7 @@
 #include "search.cuh"
 
 constexpr int MAX_ENUMERATED_CATEGORIES = 12;
+constexpr int LEAST_BUSY_CATEGORIES = 8;  // so many have enough subsets to give each run a warp
 constexpr int MAX_ORDERINGS = 8;
 
 // A segment keeps at most this many sums of classes for each of its rows, and takes the classes beyond
@@ -60,6 +61,9 @@ struct Reordering {
   int* best_subset;
   int* sorted;        // (orders, runs): each segment's categories in order
   bool* goes_left;    // (orders, runs)
+  // Of the segments that have many subsets to enumerate:
+  int* n_busy;  // zero
+  int* busy_runs;
   // For the segments that are searched:
   int* n_searched;  // zero
   int* searched;
@@ -100,6 +104,8 @@ struct Segment {
     if (one_channel && (count == 2 || !job.is_limited)) return SORT_BY_MEAN;
     return count <= MAX_ENUMERATED_CATEGORIES ? ENUMERATE : SEARCH;
   }
+
+  __device__ bool is_busy() const { return method() == ENUMERATE && count >= LEAST_BUSY_CATEGORIES; }
 
   __device__ bool has_order(int order) const {
     return method() == SEARCH ? order < n_orders() || order == job.n_orders : method() == SORT_BY_MEAN && order == 0;

@@ -5,7 +5,7 @@ In a sorted column, the rows of one category in one node are a *run*, and the ru
 
 - With one channel, and no limit that rules splits out, the runs are sorted by mean. That is exact.
 - Otherwise every subset of up to `MAX_ENUMERATED_CATEGORIES` runs is tried.
-- More runs are searched (cpu/subset_search.py and kernels/subset_search.cuh).
+- More runs are searched for a good subset (cpu/subsets.py).
 
 kernels/runs.cuh explains the constants.
 """

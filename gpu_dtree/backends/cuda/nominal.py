@@ -14,8 +14,8 @@ from gpu_dtree.backends.cuda.level import Level
 from gpu_dtree.backends.cuda.nominal_scratch import BatchShape, level_array_bytes
 from gpu_dtree.backends.nominal import is_limited, mean_is_exact
 
-_STAGE = "nominal"
 _MOST_PLACES = 1 << 27
+_MOST_BUSY_WARPS = 1 << 14
 _FIRST_MERGE, _LATER_MERGES = 64, 8
 """How many sorted pieces a pass of the merge sort joins."""
 
@@ -76,15 +76,16 @@ def _reorder(level: Level, shape: BatchShape, fields: dict[str, Any]) -> None:
     _launch(level, job, "find_runs", striped_threads(shape.n_places), progress["find_runs"])
     _launch(level, job, "plan_segments", shape.n_segments, progress["plan_segments"])
     _launch(level, job, "add_up_runs", shape.n_places)
-    if not mean_is_exact(shape.params):
-        _launch(level, job, "enumerate", n_runs)
     if merging is not None:
         _sort(level, job, shape, merging)
+    if not mean_is_exact(shape.params):
+        _launch(level, job, "enumerate", n_runs, 0, stage="subsets")
+        _launch(level, job, "enumerate", min(n_runs, _MOST_BUSY_WARPS) * WARP, 1, stage="subsets")
     if n_searched := shape.most_searched:
         threads = n_orders * ceil_div(n_runs, BLOCK) * BLOCK
-        _launch(level, job, "score_orders", threads, progress["score_orders"])
-        _launch(level, job, "pack_sides", n_searched * WARP * job.is_limited)
-        _launch(level, job, "improve", n_searched * n_orders * WARP)
+        _launch(level, job, "score_orders", threads, progress["score_orders"], stage="subsets")
+        _launch(level, job, "pack_sides", n_searched * WARP * job.is_limited, stage="packing")
+        _launch(level, job, "improve", n_searched * n_orders * WARP, stage="subsets")
     _launch(level, job, "place_runs", n_runs, progress["place_runs"])
     _launch(level, job, "move_runs", shape.n_places, job.candidates.reordered)
 
@@ -102,5 +103,7 @@ def _sort(level: Level, job: Struct, shape: BatchShape, merging: Array) -> None:
         source, target = target, source
 
 
-def _launch(level: Level, job: Struct, kernel: str, threads: int, *arguments: Any) -> None:
-    launch(_STAGE, kernel, threads, level.struct, job, *arguments, variant=level.batch.variant)
+def _launch(
+    level: Level, job: Struct, kernel: str, threads: int, *arguments: Any, stage: str = "nominal"
+) -> None:
+    launch(stage, kernel, threads, level.struct, job, *arguments, variant=level.batch.variant)

@@ -39,7 +39,7 @@ class BatchShape(NamedTuple):
 
     @property
     def most_searched(self) -> int:
-        """Segments that take kernels/subset_search.cuh."""
+        """Segments that have too many categories to enumerate."""
         if mean_is_exact(self.params):
             return 0
         n_copies = sum(count > MAX_ENUMERATED_CATEGORIES for count in self.n_categories)
@@ -72,6 +72,7 @@ class BatchShape(NamedTuple):
             "new_start": 4 * n_runs,
             "keys": 8 * n_runs * max(1, n_sorts),
             "best_subset": 4 * n_runs * (not mean_is_exact(params)),
+            "busy_runs": 4 * n_runs * (not mean_is_exact(params)),
             "sorted": 4 * n_runs * n_sorts,
             "merging": 4 * n_runs * n_sorts,
             "goes_left": n_runs * n_searches,
@@ -79,6 +80,7 @@ class BatchShape(NamedTuple):
         }
         zeros = {
             "sums": 8 * n_sums,
+            "n_busy": 4,
             "n_searched": 4,
             "trials": 16 * n_searched * n_searches,
             "find_runs": _scan_bytes(self.n_places),

@@ -15,7 +15,7 @@ from gpu_dtree.params import GrowthParams, TargetKind, Weighting
 PLAIN_STAGES = ("partition", "group", "sampling", "categories")
 VALUE_STAGES = ("presort", "predict")
 """Compiled for each type of the table's values."""
-TARGET_STAGES = ("node_stats", "open_nodes", "best_split", "nominal", "assemble")
+TARGET_STAGES = ("node_stats", "open_nodes", "best_split", "nominal", "subsets", "packing", "assemble")
 """Compiled for each criterion and kind of target."""
 
 _C_TYPES = {"f4": "float", "f8": "double", "i1": "i8", "i2": "i16", "i4": "int", "i8": "i64"}

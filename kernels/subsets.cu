@@ -1,6 +1,5 @@
-// A good subset of too many categories to try them all: a kernel for each of the three steps that its twin,
-// gpu_dtree/backends/cpu/subset_search.py, describes.
-#pragma once
+// The best subset of a few categories, and a good one of many. The twin of gpu_dtree/backends/cpu/subsets.py,
+// which describes the search.
 #include "runs.cuh"
 #include "scan.cuh"
 
@@ -12,11 +11,27 @@ constexpr int MAX_MOVES = 32;
 // categories squared are at most this.
 constexpr int MAX_PAIRS = 4096;
 
-// Powers of two: the packings of one round and of all rounds, and what packings times categories stay below.
-constexpr int LEAST_PACKING_BITS = 5;
-constexpr int MOST_PACKING_BITS = 15;
-constexpr int PACKING_STEP_BITS = 22;
-static_assert(1 << LEAST_PACKING_BITS == WARP, "a round has a packing for each lane");
+// Each run tries its share of its segment's subsets: in a thread, or in a warp if it is one of `busy_runs`.
+// Bit i of a subset says whether category i goes left. The last category never does.
+KERNEL enumerate(Level level, Reordering job, i64 by_warp) {
+  const int lanes = by_warp ? WARP : 1, lane = by_warp ? lane_index() : 0, n_items = by_warp ? *job.n_busy : job.n_runs(level);
+  for (i64 item = by_warp ? warp_index() : thread_index(); item < n_items; item += (i64)gridDim.x * (BLOCK / lanes)) {
+    const int run = by_warp ? job.busy_runs[item] : (int)item;
+    const Segment segment(level, job, job.segment[run]);
+    if (segment.method() != ENUMERATE || segment.is_busy() != (bool)by_warp) continue;
+    Choice best;
+    for (int subset = 1 + run - segment.first + lane * segment.count; subset < 1 << (segment.count - 1); subset += lanes * segment.count) {
+      auto left_of = [&](int line) {
+        i64 left = 0;
+        for (int bits = subset; bits; bits &= bits - 1) left += segment.sum(line, __ffs(bits) - 1);
+        return left;
+      };
+      best.offer(segment.score_key(true, left_of), subset);
+    }
+    if (by_warp) best.join_lanes();
+    if (lane == 0) job.keys[run] = best.key, job.best_subset[run] = best.number;
+  }
+}
 
 // A thread for each run of each order scores the split before it. `progress` has a ticket counter, and then
 // (orders, lines, blocks).
@@ -49,76 +64,6 @@ KERNEL score_orders(Level level, Reordering job, u64* progress) {
   Segments<1> owner = {{is_active ? segment.record().first_trial + order : -1}, false};
   owner.compare();
   owner.reduce<Max>([&](int) { return key; }, [&](int trial) { return &job.trials[trial].key; });
-}
-
-// Shares a segment's categories between two sides, the largest first.
-struct Packer {
-  const Segment& segment;
-  i64 most_rows, most_weight;  // of a side
-  int n_bits;
-
-  __device__ Packer(const Segment& of) : segment(of) {
-    const NodeTable& nodes = of.level.nodes;
-    most_rows = of.node().n_rows - nodes.params.min_samples_leaf;
-    most_weight = of.node().weight - (nodes.params.has_limits ? nodes.limits(of.node()).min_weight : 0);
-    n_bits = max(LEAST_PACKING_BITS, min(min(MOST_PACKING_BITS, of.count - 1), PACKING_STEP_BITS - bit_length(of.count)));
-  }
-
-  // Whether a category leaves too little for the other side, wherever it goes.
-  __device__ bool is_too_large(int category) const {
-    bool too_large = segment.rows(category) > most_rows || segment.sum(WEIGHT_LINE, category) > most_weight;
-    for (int channel = 0; segment.job.forbids_splits && channel < segment.width(); channel++)
-      too_large |= segment.total(channel) && segment.sum(CHANNEL_LINES + channel, category) == segment.total(channel);
-    return too_large;
-  }
-
-  // Calls `visit(category, goes_left)` for each category of a packing.
-  template <class Visit> __device__ void pack(int packing, Visit visit) const {
-    const int* by_size = segment.part_of(segment.job.sorted, (int)segment.job.n_orders);
-    const double node_mean = segment.node_mean(0);
-    i64 left_rows = 0, left_weight = 0, right_rows = 0, right_weight = 0;
-    for (int at = 0; at < segment.count; at++) {
-      const int category = by_size[at];
-      const i64 rows = segment.rows(category), weight = segment.sum(WEIGHT_LINE, category);
-      const bool flips = at <= n_bits ? packing << 1 >> at & 1 : packing % 2 && scramble((u64)packing, (u64)at) % 4 == 0;
-      bool goes_left = (segment.sort_mean(0, category) < node_mean) != flips;
-      if ((goes_left ? left_rows : right_rows) + rows > most_rows || (goes_left ? left_weight : right_weight) + weight > most_weight)
-        goes_left = !goes_left;
-      if (goes_left) left_rows += rows, left_weight += weight;
-      else right_rows += rows, right_weight += weight;
-      visit(category, goes_left);
-    }
-  }
-};
-
-// A warp for each searched segment. If no order has an allowed split, a packing starts the first trial.
-KERNEL pack_sides(Level level, Reordering job) {
-  if (warp_index() >= *job.n_searched) return;
-  const Segment segment(level, job, job.searched[warp_index()]);
-  if (__any_sync(ALL_LANES, lane_index() < segment.n_orders() && segment.trial(lane_index()).key)) return;
-  const Packer packer(segment);
-  bool is_hopeless = 2 * packer.most_weight < segment.node().weight;
-  for (int category = lane_index(); category < segment.count; category += WARP) is_hopeless |= packer.is_too_large(category);
-  if (__any_sync(ALL_LANES, is_hopeless)) return;
-
-  Choice best;
-  for (int packing = lane_index(); !best.key && packing < 1 << packer.n_bits; packing += WARP) {
-    auto left_of = [&](int line) {
-      i64 left = 0;
-      packer.pack(packing, [&](int category, bool goes_left) { left += goes_left ? segment.sum(line, category) : 0; });
-      return left;
-    };
-    best.offer(segment.score_key(true, left_of), packing);
-    best.join_lanes();
-  }
-  __syncwarp();
-  if (!best.key || lane_index()) return;
-  i64 left_rows = 0;
-  packer.pack(best.number, [&](int category, bool goes_left) {
-    segment.part_of(job.goes_left, 0)[category] = goes_left;
-    left_rows += goes_left ? segment.rows(category) : 0;
-  });
-  segment.trial(0) = {best.key, left_rows};
 }
 
 // A warp for each trial. Among n categories, move m takes category m % n across, and with it the one m / n

@@ -1,7 +1,9 @@
-"""A good subset of too many categories to try them all. The twin of kernels/subset_search.cuh.
+"""The best subset of a few categories, and a good one of many. The twin of kernels/subsets.cu.
+
+Where there are too many subsets to try them all:
 
 1. Sort the categories by their mean in each of a few channels. An order's best prefix starts a *trial*.
-2. If the limits allow no prefix, pack the categories into two sides that meet them.
+2. If the limits allow no prefix, pack the categories into two sides that meet them (packing.py).
 3. In each trial, move one category across at a time, the best first, while the score rises.
 
 The best trial wins. Each of its sides keeps the order of step 1.
@@ -11,23 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_dtree import criteria
 from gpu_dtree.arrays import CPU_VALUES_PER_PASS
 from gpu_dtree.backends.cpu.level import segment_positions
+from gpu_dtree.backends.cpu.packing import pack_sides
 from gpu_dtree.backends.cpu.segments import CHANNELS, ROWS, WEIGHT, Segments, batches, is_rare, order_within
-from gpu_dtree.backends.hashing import scramble
 from gpu_dtree.backends.nominal import MAX_ORDERINGS, SUMS_PER_ROW, is_limited, merges_classes
 from gpu_dtree.kernel_source import constant
 from gpu_dtree.params import TargetKind
-from gpu_dtree.records import NO_SPLIT
 
 _MAX_MOVED_CATEGORIES, _MAX_MOVES, _MAX_PAIRS = map(
     constant, ("MAX_MOVED_CATEGORIES", "MAX_MOVES", "MAX_PAIRS")
 )
-_LEAST_PACKING_BITS, _MOST_PACKING_BITS, _PACKING_STEP_BITS = map(
-    constant, ("LEAST_PACKING_BITS", "MOST_PACKING_BITS", "PACKING_STEP_BITS")
-)
-_PACKINGS_PER_ROUND = 1 << _LEAST_PACKING_BITS
 
 
 class _Trials(NamedTuple):
@@ -36,6 +32,41 @@ class _Trials(NamedTuple):
     start: np.ndarray
     """Where each trial's runs start in `goes_left`."""
     goes_left: np.ndarray
+
+
+def mark_best_subsets(segments: Segments, sums: np.ndarray, keys: np.ndarray) -> None:
+    """Try every subset. Give the runs of the best the key 0, and the others 1."""
+    n_present = np.full(len(segments.first), segments.nodes.params.n_channels)
+    if segments.nodes.params.target_kind is TargetKind.MULTICLASS:
+        n_present = np.count_nonzero(segments.totals, axis=1)
+    # Like sizes go together, largest first, and are padded to the largest of their batch.
+    by_size = np.argsort(-(segments.n_categories << 32 | n_present))
+    n_categories, n_present, done = segments.n_categories[by_size], n_present[by_size], 0
+    while done < len(by_size):
+        room = CPU_VALUES_PER_PASS >> int(n_categories[done]) - 1
+        count = max(1, room // int(n_present[done]))
+        count = min(count, max(1, room // int(n_present[done : done + count].max())))
+        batch = slice(done, done + count)
+        _enumerate(segments.take(by_size[batch]), int(n_present[batch].max()), sums, keys)
+        done += count
+
+
+def _enumerate(segments: Segments, n_present: int, sums: np.ndarray, keys: np.ndarray) -> None:
+    """Bit i of a subset's number says whether category i goes left. The last category never does."""
+    category, last = np.arange(segments.n_categories[0]), segments.n_categories[:, None] - 1
+    run = segments.first[:, None] + np.minimum(category, last)
+    if n_present < segments.totals.shape[1]:
+        present = np.argsort(segments.totals == 0, axis=1, kind="stable")[:, :n_present]
+        segments = segments._replace(totals=np.take_along_axis(segments.totals, present, axis=1))
+        parts = np.concatenate([sums[:2, run], sums[CHANNELS][present.T[:, :, None], run]])
+    else:
+        parts = sums[:, run]
+    parts *= category < last
+    left = np.zeros((len(parts), len(run), 1 << (len(category) - 1)), np.int64)
+    for bit in range(len(category) - 1):
+        np.add(left[:, :, : 1 << bit], parts[:, :, bit, None], out=left[:, :, 1 << bit : 2 << bit])
+    best = segments.score(left).argmax(axis=1)
+    keys[run] = 1.0 - (best[:, None] >> np.minimum(category, last) & 1)
 
 
 def mark_good_subsets(segments: Segments, sums: np.ndarray, keys: np.ndarray) -> None:
@@ -54,7 +85,9 @@ def mark_good_subsets(segments: Segments, sums: np.ndarray, keys: np.ndarray) ->
 
     for trial in first_trial[np.maximum.reduceat(trials.score, first_trial) < 0].tolist():
         span = slice(trials.start[trial], trials.start[trial] + sizes[trial])
-        trials.score[trial], trials.goes_left[span] = _pack(trials.segments.take(np.array([trial])), sums)
+        trials.score[trial], trials.goes_left[span] = pack_sides(
+            trials.segments.take(np.array([trial])), sums
+        )
 
     swaps = is_limited(segments.nodes.params) & (n_orders[segment] * sizes**2 <= _MAX_PAIRS)
     n_moves = np.where(swaps, sizes**2, sizes) * ((sizes <= _MAX_MOVED_CATEGORIES) & (trials.score >= 0))
@@ -98,54 +131,6 @@ def _best_prefixes(segments: Segments, channel: np.ndarray, sums: np.ndarray) ->
     best, place = _first_greatest(scores, segment), np.empty_like(order)
     place[order] = np.arange(len(order))
     return scores[best], place, place < best[segment]
-
-
-def _pack(segment: Segments, sums: np.ndarray) -> tuple[float, np.ndarray | bool]:
-    """The score and sides of the best packing in the first round that has an allowed one."""
-    node, params, count = segment.nodes, segment.nodes.params, int(segment.n_categories[0])
-    sums = sums[:, segment.first[0] : segment.first[0] + count]
-    least_weight = node.min_weight if params.has_limits else 0
-    room = np.stack([node.n_rows - params.min_samples_leaf, node.weight - least_weight])
-    has_a_whole_output = ((sums[CHANNELS] == segment.totals.T) & (sums[CHANNELS] > 0)).any()
-    forbidden = has_a_whole_output and criteria.get(params.criterion).forbids_splits
-    if forbidden or (sums[:2] > room).any() or room[WEIGHT] < least_weight:
-        return NO_SPLIT, False
-
-    by_size = np.argsort(-sums[WEIGHT if params.min_weight_fraction_leaf else ROWS], kind="stable")
-    means = segment._replace(first=np.zeros(1, np.int64)).sort_means(sums, np.zeros(1, np.int64))
-    is_low, sums = (means < segment.node_means(0))[by_size], sums[:, by_size]
-    n_bits = max(
-        _LEAST_PACKING_BITS, min(_MOST_PACKING_BITS, count - 1, _PACKING_STEP_BITS - count.bit_length())
-    )
-    for packings in filter(len, np.split(np.arange(1 << n_bits), [_PACKINGS_PER_ROUND, 1 << 10])):
-        goes_left = is_low[:, None] ^ _flips(count, packings, n_bits)
-        fitting = np.flatnonzero(_fill_sides(sums[:2], room, goes_left))
-        scores = segment.score((sums @ goes_left[:, fitting])[:, None])[0]
-        if (scores >= 0).any():
-            rounds = fitting // _PACKINGS_PER_ROUND
-            best = np.where(rounds == rounds[scores >= 0][0], scores, NO_SPLIT).argmax()
-            return scores[best], goes_left[np.argsort(by_size), fitting[best]]
-    return NO_SPLIT, False
-
-
-def _flips(count: int, packings: np.ndarray, n_bits: int) -> np.ndarray:
-    """Which categories, largest first, each packing tries on the side that their mean does not suggest.
-
-    The largest never is, the next follow the packing's bits, and odd packings flip a quarter of the rest.
-    """
-    by_bits = packings << 1 >> np.arange(n_bits + 1)[:, None] & 1 == 1
-    drawn = scramble(packings.astype(np.uint64), np.arange(n_bits + 1, count, dtype=np.uint64)[:, None])
-    return np.vstack([by_bits, (drawn % np.uint64(4) == 0) & (packings % 2 == 1)])
-
-
-def _fill_sides(sizes: np.ndarray, room: np.ndarray, goes_left: np.ndarray) -> np.ndarray:
-    """Send each category the other way if its side has no room. Returns the packings that then fit."""
-    left, passed = np.zeros((2, goes_left.shape[1]), np.int64), np.zeros((2, 1), np.int64)
-    for size, side in zip(sizes.T[:, :, None], goes_left, strict=True):
-        side ^= (np.where(side, left, passed - left) > room - size).any(axis=0)
-        left += size * side
-        passed += size
-    return (np.maximum(left, passed - left) <= room).all(axis=0)
 
 
 def _improve(trials: _Trials, n_moves: np.ndarray, sums: np.ndarray) -> None:
