@@ -33,3 +33,10 @@ def test_monotonic_constraints_cost_at_most_half_as_much_again():
     assert constrained.levels[-1].launches <= 1.5 * plain.levels[-1].launches
     for what in "warp_instructions", "sectors_read":
         assert constrained.per_value(what) <= 1.5 * plain.per_value(what)
+
+
+def test_a_multiway_tree_costs_at_most_half_as_much_again():
+    plain, multiway = (count(name, n_rows=10_000, depth=3) for name in ("nominal", "multiway"))
+    assert all(level.launches <= 24 and level.waits == 2 for level in multiway.levels)
+    assert multiway.whole.waits <= 1.5 * plain.whole.waits
+    assert multiway.per_value("warp_instructions") <= 1.5 * plain.per_value("warp_instructions")

@@ -123,7 +123,7 @@ def _counterpart(estimator: Any, model: Fitted, kept: np.ndarray, categorical: n
 
 def _sklearn_class(estimator: Any, is_classifier: bool) -> type:
     """The class of the same name as the estimator's, or as one of its bases; else the plain tree."""
-    names = [each.__name__ for each in type(estimator).__mro__]
+    names = [each.__name__ for each in type(estimator).__mro__ if not each.__name__.startswith("Base")]
     module = ensemble if hasattr(estimator, "estimators_") else sklearn_trees
     plain = "DecisionTreeClassifier" if is_classifier else "DecisionTreeRegressor"
     return getattr(module, next((name for name in names if hasattr(module, name)), plain))

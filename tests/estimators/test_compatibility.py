@@ -30,6 +30,7 @@ ESTIMATORS = [
     DecisionTreeRegressor(device="cpu"),
     RandomForestClassifier(5, device="cpu"),
     RandomForestRegressor(5, device="cpu"),
+    gpu_dtree.MultiwayTreeClassifier(device="cpu"),
     gpu_dtree.ExtraTreeClassifier(device="cpu"),
     gpu_dtree.ExtraTreeRegressor(device="cpu"),
     gpu_dtree.ExtraTreesClassifier(5, device="cpu"),

@@ -62,6 +62,16 @@ def test_play_tennis_gives_the_textbook_tree(device):
     assert model.feature_importances_[0] * model.tree_.impurity[0] == pytest.approx(0.247, abs=5e-4)
 
 
+def test_play_tennis_gives_the_textbook_picture():
+    pytest.importorskip("matplotlib").use("Agg")
+    models = MultiwayTreeClassifier(device="cpu").fit(TENNIS.drop(columns="Play"), TENNIS["Play"]), tennis()
+    ours, textbook = (
+        [(text.get_text(), text.get_position()) for text in model.plot().axes[0].texts] for model in models
+    )
+    pytest.importorskip("matplotlib.pyplot").close("all")
+    assert ours == textbook
+
+
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("rules", RULES, ids=str)
 def test_nominal_tables_equal_id3_ties_and_all(criterion, rules):
