@@ -25,7 +25,7 @@ def split_multiway(backend: Backend, columns: Any, level: Level, candidates: Arr
         if len(numeric) == len(column_map) and not by_ratio:
             yield backend.best_split(ordered, level, None)
             return
-        bounds = np.flatnonzero(np.diff(column_map.feature[numeric])) + 1 if by_ratio else []
+        bounds = 1 + np.flatnonzero(np.diff(column_map.feature[numeric]) * by_ratio)
         for some in np.split(numeric, bounds) if len(numeric) else []:
             shared = xp.broadcast_to(xp.asarray(some), (len(level.nodes), len(some)))
             yield backend.best_split(ordered, level, xp.ascontiguousarray(shared))

@@ -30,7 +30,6 @@ ESTIMATORS = [
     DecisionTreeRegressor(device="cpu"),
     RandomForestClassifier(5, device="cpu"),
     RandomForestRegressor(5, device="cpu"),
-    gpu_dtree.MultiwayTreeClassifier(device="cpu"),
     gpu_dtree.ExtraTreeClassifier(device="cpu"),
     gpu_dtree.ExtraTreeRegressor(device="cpu"),
     gpu_dtree.ExtraTreesClassifier(5, device="cpu"),
@@ -44,7 +43,9 @@ def expected_failures(estimator):
     return {f"check_sample_weight_equivalence_on_{layout}_data": reason for layout in layouts}
 
 
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
+@parametrize_with_checks(
+    [*ESTIMATORS, gpu_dtree.MultiwayTreeClassifier(device="cpu")], expected_failed_checks=expected_failures
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

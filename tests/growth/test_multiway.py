@@ -7,7 +7,7 @@ import pytest
 from gpu_dtree import MultiwayTreeClassifier, UnseenCategoryWarning, load
 from gpu_dtree.model.tree import FIELDS, LEAF
 from tests.explain.models import TENNIS, tennis
-from tests.oracle.id3 import Id3
+from tests.oracle.id3 import Id3, entropy
 
 CRITERIA = "entropy", "gini", "gain_ratio"
 NOMINAL = [0, 2, 3, 4]
@@ -103,17 +103,19 @@ def test_gain_ratio_chooses_among_numeric_columns_too():
     assert shapes[0] != shapes[2] == Id3(X, y, weights, [], "gain_ratio", 4).tree().shape()
 
 
-def test_gain_ratio_resists_identifiers_and_tiny_branches():
-    y = np.arange(64) % 2
-    useful, rare = np.where(np.arange(64) < 16, 1 - y, y), (np.arange(64) == 1) | (np.arange(64) == 3)
-    X = np.column_stack([np.arange(64), np.where(np.arange(64) < 4, 1 - y, y)])
-    assert fit(X, y, nominal=[0, 1]).tree_.feature[0] == 0
-    X = np.column_stack([X, np.zeros(64) + (np.arange(64) > 31)])
-    assert fit(X, y, nominal=[0, 1, 2], criterion="gain_ratio").tree_.feature[0] == 1
-    X = np.column_stack([rare, useful * 4 + np.arange(64) // 2 % 4])
+def test_gain_ratio_resists_identifiers():
+    rows = np.arange(64)
+    X, y = np.column_stack([rows, (rows % 2) ^ (rows < 4), rows > 31]), rows % 2
+    assert [fit(X, y, nominal=[0, 1, 2], criterion=name).tree_.feature[0] for name in CRITERIA] == [0, 0, 1]
+
+
+def test_gain_ratio_resists_tiny_branches():
+    rows = np.arange(64)
+    X, y = np.column_stack([np.isin(rows, [1, 3]), ((rows % 2) ^ (rows < 16)) * 4 + rows // 2 % 4]), rows % 2
     plain = Id3(X, y, np.ones(64), [0, 1])
-    gains = [plain.gain(np.arange(64), plain.divisions(np.arange(64), column)[0]) for column in (0, 1)]
-    assert gains[0] / 0.21 > gains[1] / 2.9  # the ratios, over about their split information
+    splits = [plain.divisions(rows, feature)[0] for feature in (0, 1)]
+    rare, useful = (plain.gain(rows, parts) / entropy(list(map(len, parts))) for parts in splits)
+    assert rare > useful
     assert fit(X, y, nominal=[0, 1], criterion="gain_ratio").tree_.feature[0] == 1
 
 

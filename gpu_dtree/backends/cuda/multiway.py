@@ -68,8 +68,10 @@ def choose_branches(columns: Columns, level: Level, binary: Iterable[Found], nom
         first_id=cp.empty(n_nodes, np.int32),
         sizes=cp.zeros(3, np.uint64),
     )
-    arguments = level.struct.nodes, contenders, choice, scan_progress(n_nodes)
-    launch(_STAGE, "choose_splits", n_nodes, *arguments, variant=variant)
+    progress = scan_progress(n_nodes)
+    launch(
+        _STAGE, "choose_splits", n_nodes, level.struct.nodes, contenders, choice, progress, variant=variant
+    )
     count, n_rows, most_branches = choice.sizes.get().tolist()
     if not count:
         return Branches(splits, choice.n_branches, cp.empty(0, np.int64), None)
