@@ -9,6 +9,7 @@ from scipy import stats
 from sklearn import ensemble
 
 import gpu_dtree
+from bench.counts import WORKLOADS, count
 from gpu_dtree import ExtraTreeClassifier, ExtraTreeRegressor, ExtraTreesClassifier, ExtraTreesRegressor
 from gpu_dtree.backends.cpu import layouts, random_split
 from gpu_dtree.datasets import make_data
@@ -191,6 +192,17 @@ def test_trials_take_turns_on_a_table_that_is_left_as_it_was(cuda, monkeypatch):
         given = cuda.asarray(X, order=order)
         assert_same_trees(fit(case, "cuda", given, max_bins=max_bins), fit(case, max_bins=max_bins))
         np.testing.assert_array_equal(given.get(), X)
+
+
+def test_extra_trees_ask_no_more_of_the_gpu_than_a_random_forest(simulator):
+    extra, forest = (
+        count(replace(WORKLOADS[name], n_trees=2), n_rows=2000, depth=5) for name in ("extra_trees", "forest")
+    )
+    for ours, theirs in (extra.whole, forest.whole), (extra.levels[-1], forest.levels[-1]):
+        assert ours.launches <= theirs.launches
+        assert ours.waits <= theirs.waits
+        assert ours.total("warp_instructions") <= theirs.total("warp_instructions")
+    assert extra.whole.total("sectors_read") <= forest.whole.total("sectors_read")
 
 
 @pytest.mark.gpu

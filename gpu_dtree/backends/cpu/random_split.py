@@ -21,6 +21,8 @@ from gpu_dtree.params import GrowthParams, TargetKind
 from gpu_dtree.records import BY_CATEGORY, MISSING_FIRST, NO_SPLIT, Nodes, SplitRecords
 
 _TILE_VALUES = 1 << 15
+_MOST_CLASS_WORDS = 3
+"""With more, one `add.at` is quicker than a sum for each."""
 _NAN = np.float64(np.nan).view(np.int64)
 
 
@@ -156,12 +158,27 @@ class _Chunk(NamedTuple):
             return n_left, weight, np.stack([add_up(goes_left * output) for output in targets])
         if params.target_kind is TargetKind.BINARY:
             return n_left, weight, add_up(addends * (targets[0] == 1))[None]
-        sums, node = np.zeros((params.n_channels, *n_left.shape), np.int64), np.arange(len(self.nodes))
-        for labels in targets:
-            word = labels * np.int64(n_left.size) + self.layout.spread(node)
+        return n_left, weight, self._class_sums(addends)
+
+    def _class_sums(self, addends: np.ndarray) -> np.ndarray:
+        """If classes are few, several share a word, each in as many bits as the heaviest node needs."""
+        n_classes, n_nodes, labels = self.nodes.params.n_channels, len(self.nodes), self.rows.fixed_target
+        sums, bits = (
+            np.zeros((n_classes, len(addends), n_nodes), np.int64),
+            int(self.nodes.weight.max()).bit_length(),
+        )
+        words = list(spans(n_classes, 63 // bits))
+        if len(words) <= _MOST_CLASS_WORDS:
+            for classes in words:
+                shifts, units = bits * np.arange(classes.stop - classes.start), np.zeros(n_classes, np.int64)
+                units[classes] = 1 << shifts
+                packed = self.layout.reduce(np.add, addends * units.take(labels).sum(axis=0))
+                sums[classes] = packed >> shifts[:, None, None] & (1 << bits) - 1
+            return sums
+        for places in labels * np.int64(sums[0].size) + self.layout.spread(np.arange(n_nodes)):
             for candidate, own in enumerate(addends):
-                np.add.at(sums.ravel()[candidate * len(node) :], word, own.astype(np.int64, copy=False))
-        return n_left, weight, sums
+                np.add.at(sums.ravel()[candidate * n_nodes :], places, own.astype(np.int64, copy=False))
+        return sums
 
     def pick(self, features: np.ndarray, trials: _Trials) -> tuple[np.ndarray, np.ndarray]:
         """The records' words, and which rows go right. Among equal scores, the greatest random bits win."""
