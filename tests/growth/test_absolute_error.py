@@ -96,12 +96,26 @@ def test_whole_weights_are_repeated_rows():
     assert_same_trees(tree().fit(X, y, counts), repeated, (*STRUCTURE, "value", "impurity"))
 
 
-def test_how_far_an_outlier_lies_changes_no_split():
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_how_far_outliers_lie_changes_no_split(splitter, is_weighted):
+    """No leaf is small enough for them to be its median."""
     X, y = make_data(400, 4, 0)
-    trees = [
-        tree(min_samples_leaf=5, max_depth=5).fit(X, np.append(outlier, y[1:])) for outlier in (1e2, 1e9)
-    ]
-    assert_same_trees(*trees, (*STRUCTURE, "value"))
+    weights = np.random.default_rng(0).uniform(1, 2, len(y)) if is_weighted else None
+    near, far = (
+        tree(splitter=splitter, min_samples_leaf=10, random_state=0).fit(
+            X, np.append(outliers, y[3:]), weights
+        )
+        for outliers in ([50, 60, -70], [1e15, 1e100, -1e30])
+    )
+    assert near.get_n_leaves() > 10
+    assert_same_trees(near, far, (*STRUCTURE, "value"))
+
+
+def test_an_outlier_that_can_be_split_off_is():
+    y = np.append(np.arange(99.0), 1e30)
+    fitted = tree(max_depth=2).fit(np.arange(100)[:, None], y).tree_
+    assert fitted.threshold[:2].tolist() == [98.5, 48.5]
 
 
 def test_categories_are_ordered_by_median_and_then_by_mean():
@@ -213,6 +227,7 @@ def test_both_backends_give_one_tree(cuda, sized, weights, n_outputs, params):
     n_rows, rng = sized(100, gpu=100_000), np.random.default_rng(0)
     X, y = make_data(n_rows, 3, 0)
     X[:, 1], X[::7, 2] = rng.integers(0, 15, n_rows), np.nan
+    y[5] = 1e20
     y = np.column_stack([y + X[:, 1] % 3, y.round()])[:, :n_outputs].squeeze()
     params = {"criterion": CRITERION, "max_depth": sized(2, gpu=14), "random_state": 0} | params
     case = Case(X, y, params=params, kinds=["numeric", "nominal", "numeric"], dtype="f4")

@@ -31,7 +31,7 @@ def order_categories(
 def _order_of_runs(targets: SortedTargets, segments: Segments, runs: Groups, place: Array) -> Array:
     xp, nodes, segment = runs.xp, targets.nodes, segments.groups.member.take(runs.starts)
     place = xp.sort(runs.member << PLACE_BITS | place) & (1 << PLACE_BITS) - 1
-    weight, addend = targets.weight.take(place), targets.addend.take(place)
+    weight, addend = targets.weight.take(place), targets.whole.addend.take(place)
     median, mean = medians(runs, targets.values.take(place), weight), runs.sum(addend) / runs.sum(weight)
     if nodes.params.min_samples_category > 1:
         many = segments.groups.sum(segments.indices < 0) > MAX_ENUMERATED_CATEGORIES

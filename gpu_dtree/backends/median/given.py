@@ -5,7 +5,7 @@ import numpy as np
 from gpu_dtree.arrays import Array, namespace_of, spans
 from gpu_dtree.backends.constraints import is_allowed, keeps_direction
 from gpu_dtree.backends.median.groups import Groups
-from gpu_dtree.backends.median.scoring import LevelTargets, output_score
+from gpu_dtree.backends.median.scoring import LevelTargets
 from gpu_dtree.backends.median.targets import lower_half, median_between, medians, upper_half, weighted
 from gpu_dtree.backends.median.wavelet import quantiles, range_sums
 from gpu_dtree.backends.protocol import Level
@@ -35,15 +35,14 @@ def _score(rows: LevelTargets, goes_left: Array, direction: Array | None) -> Arr
     for targets in rows.outputs:
         is_left = goes_left.take(targets.ids, axis=1)
         on_side = xp.concatenate([is_left, ~is_left])
-        weight, addend = (on_side * targets.weight).ravel(), (on_side * targets.addend).ravel()
+        weight = (on_side * targets.weight).ravel()
         side_weight = groups.sum(weight)
         below = groups.running(weight) < groups.spread(lower_half(side_weight))
-        lower = targets.scaled.take(first + groups.sum(below))
-        costs = weighted(lower, 2 * groups.sum(weight * below) - side_weight) + groups.sum(
-            addend * (1 - 2 * below)
-        )
-        fall = nodes.totals[:, targets.output][node] - costs.reshape(2, -1).sum(axis=0)
-        score += output_score(nodes.factors[:, targets.output][node], fall)
+        lower, balance = first + groups.sum(below), 2 * groups.sum(weight * below) - side_weight
+        for band in targets.bands:
+            errors = groups.sum((on_side * band.addend).ravel() * (1 - 2 * below))
+            errors += weighted(band.scaled.take(lower), balance)
+            score += band.score(node, band.total.take(node) - errors.reshape(2, -1).sum(axis=0))
     fewer_rows = groups.sum(on_side.ravel()).reshape(2, -1).min(axis=0)
     allowed = is_allowed(nodes, node, fewer_rows, side_weight[: len(node)])
     if direction is not None:

@@ -56,3 +56,8 @@ def running_sum(integers: Array) -> Array:
     sums = xp.zeros(len(integers) + 1, np.int64)
     xp.cumsum(integers.astype(np.int64, copy=False), out=sums[1:])
     return sums
+
+
+def raise_to(greatest: Array, at: Array, values: Array) -> None:
+    """`maximum.at` for float64 with no negative but `NO_SPLIT`. CuPy's rounds to float32, so use the bits."""
+    namespace_of(greatest).maximum.at(greatest.view(np.int64), at, values.view(np.int64))

@@ -87,28 +87,23 @@ def score_splits(rows: LevelTargets, segments: Segments, wanted: Array, directio
     side_weight = ranges[1] - ranges[0] if weight is None else range_sums(weight, ranges)
     allowed = is_allowed(nodes, node, xp.minimum(n_left, stop - at), side_weight[:count])
     score = xp.zeros(count)
-    for output, targets in enumerate(rows.ranked if count else ()):
+    for targets in rows.ranked if count else ():
         n_bits = (int(targets.n_ranks.take(segments.node).max()) - 1).bit_length()
-        sequence = targets.rank.take(ids), n_bits, weight, targets.addend.take(ids)
-        found, first = quantiles(*sequence, ranges, lower_half(side_weight)), targets.first.take(node)
-        lower = found.rank.reshape(2, -1) + first
-        # The rows above a side's median add their distance from it, and those below take theirs away.
-        costs = weighted(targets.scaled.take(lower).ravel(), 2 * found.weight_below - side_weight)
-        costs -= 2 * found.sum_below
-        above = nodes.totals[:, output][segments.node] - groups.sum(sequence[-1])
-        score += output_score(
-            nodes.factors[:, output][node], above.take(segment) - costs[:count] - costs[count:]
-        )
+        ranked, first = (targets.rank.take(ids), n_bits, weight), targets.first.take(node)
+        for band in targets.bands:
+            addend = band.addend.take(ids)
+            found = quantiles(*ranked, addend, ranges, lower_half(side_weight))
+            lower = found.rank.reshape(2, -1) + first
+            # A side's error is the sum of its addends, and this correction for the rows below its median.
+            change = weighted(band.scaled.take(lower).ravel(), 2 * found.weight_below - side_weight)
+            change -= 2 * found.sum_below
+            of_node = band.total.take(segments.node) - groups.sum(addend)
+            score += band.score(node, of_node.take(segment) - change[:count] - change[count:])
         if direction is not None:
-            upper = quantiles(*sequence, ranges, upper_half(side_weight)).rank.reshape(2, -1) + first
+            upper = quantiles(*ranked, addend, ranges, upper_half(side_weight)).rank.reshape(2, -1) + first
             left, right = median_between(targets.values.take(lower), targets.values.take(upper))
             allowed &= keeps_direction(nodes, node, left, right, direction.take(segment))
     return Scored(segment, n_left, xp.where(allowed, score, NO_SPLIT))
-
-
-def output_score(factor: Array, fall: Array) -> Array:
-    """One output's part of a score. With real weights, a `fall` of nothing can round to less."""
-    return namespace_of(fall).maximum(fall, 0) * factor
 
 
 def splittable(segments: Segments) -> Array:

@@ -15,7 +15,7 @@ import numpy as np
 from gpu_dtree.arrays import Array, namespace_of, spans
 from gpu_dtree.backends.median.groups import Groups, running_sum
 from gpu_dtree.backends.median.scoring import ID_MASK, LevelTargets
-from gpu_dtree.backends.median.targets import HALF_BITS, SortedTargets
+from gpu_dtree.backends.median.targets import HALF_BITS, Band, SortedTargets
 from gpu_dtree.exact_math import times_power_of_two
 from gpu_dtree.params import Weighting
 from gpu_dtree.records import NO_SPLIT
@@ -35,20 +35,22 @@ def room_for(sizes: np.ndarray, n_lines: int) -> np.ndarray:
 
 
 class Bins(NamedTuple):
-    """One output's bins: (side of the median, bin), each side's from the outermost in."""
+    """One band's bins: (side of the median, bin), each side's from the outermost in."""
 
     of_id: Array
     """`side * _BINS + bin`."""
     width: Array
     """(2, bins, nodes), in the units of a score."""
+    slack: Array
+    """By node, what real weights can add to a score: by a near half, and by the rounding of each product."""
 
     @classmethod
-    def of(cls, targets: SortedTargets) -> "Bins":
+    def of(cls, targets: SortedTargets, band: Band) -> "Bins":
         """Bins grow geometrically away from the median.
 
         A bound errs by a bin's rows times its width, so distance counts each gap by its square root.
         """
-        groups, xp, nodes, scaled = targets.groups, targets.groups.xp, targets.nodes, targets.scaled
+        groups, xp, nodes, scaled = targets.groups, targets.groups.xp, targets.nodes, band.scaled
         low, high, is_above = xp.minimum(scaled, 0), xp.maximum(scaled, 0), scaled > 0
         gap = xp.maximum(xp.roll(low, -1) - low, 0) + xp.maximum(high - xp.roll(high, 1), 0)  # inwards
         step = xp.sqrt(times_power_of_two(gap, groups.spread(_GAP_BITS - nodes.target_bits))).astype(np.int64)
@@ -60,7 +62,10 @@ class Bins(NamedTuple):
         bins = is_above * _BINS + (_BINS - 1) - outwards.astype(np.int64)
         width = xp.zeros((2, _BINS, len(groups)))
         xp.add.at(width.ravel(), bins * len(groups) + groups.member, gap.astype(np.float64))
-        return cls(targets.by_id(bins), width * (nodes.factors[:, targets.output] * _ROUNDING))
+        slack = (nodes.weight * 2.0 ** (2 - HALF_BITS) + 4.0 * nodes.n_rows) * (
+            nodes.params.weighting is Weighting.REAL
+        )
+        return cls(targets.by_id(bins), width * (band.factor * _ROUNDING), slack * band.factor)
 
 
 class Screen:
@@ -82,21 +87,19 @@ class Screen:
 
     def bounds(self, bins: list[Bins], lines: Array, direction: Array | None, room: int) -> Array:
         """(lines, blocks), with `NO_SPLIT` for a block that has none. `direction` is (lines, nodes)."""
-        xp, nodes, blocks = namespace_of(lines), self._rows.nodes[self._node], self.blocks
+        xp, blocks = namespace_of(lines), self.blocks
         bounds = xp.zeros((len(lines), len(blocks)))
-        if nodes.params.weighting is Weighting.REAL:  # for a near half, and the rounding of each product
-            slack = nodes.weight * 2.0 ** (2 - HALF_BITS) + 4.0 * nodes.n_rows
-            bounds += self.of_node.spread(slack * nodes.params.n_outputs)
+        bounds += self.of_node.spread(sum(of_band.slack.take(self._node) for of_band in bins))
         for some in spans(len(lines), 2 * room // max(blocks.total, _BINS * len(blocks))):
             indices = lines[some].take(self._positions, axis=1)
             ids = (indices & ID_MASK).astype(np.int64)
-            for of_output in bins:
-                left, right = self._excesses(self._histogram(of_output, ids))
+            for of_band in bins:
+                left, right = self._excesses(self._histogram(of_band, ids))
                 if direction is not None:  # where values must rise, the left one is below the median
                     towards = self.of_node.spread(direction[some]) * xp.asarray([1, -1])[:, None, None, None]
                     left, right = left * (towards >= 0), right * (towards <= 0)
                 excess = xp.maximum(xp.maximum(left, right, out=left), 0, out=left)
-                width = self.of_node.spread(of_output.width.take(self._node, axis=-1))
+                width = self.of_node.spread(of_band.width.take(self._node, axis=-1))
                 bounds[some] += (excess * width[:, :, None]).sum(axis=(0, 1))
             n_splits = running_sum(((indices < 0) & self._leaves_enough).ravel())
             n_splits = n_splits.take(xp.arange(len(ids))[:, None] * blocks.total + blocks.edges)

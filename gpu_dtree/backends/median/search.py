@@ -12,6 +12,7 @@ from gpu_dtree.backends.cpu.segments import batches
 from gpu_dtree.backends.hashing import tie_rank
 from gpu_dtree.backends.median import screening
 from gpu_dtree.backends.median.categories import order_categories
+from gpu_dtree.backends.median.groups import raise_to
 from gpu_dtree.backends.median.scoring import ID_MASK, LevelTargets, Segments, score_splits, splittable
 from gpu_dtree.backends.median.screening import Bins, Screen
 from gpu_dtree.backends.nominal import MAX_ORDERINGS
@@ -77,7 +78,7 @@ class Search:
 
     @cached_property
     def bins(self) -> list[Bins]:
-        return [Bins.of(targets) for targets in self.rows.outputs]
+        return [Bins.of(targets, band) for targets in self.rows.outputs for band in targets.bands]
 
     def _order_categories(self, candidates: Array) -> None:
         """The `candidates` that may be nominal get one more line for each further output."""
@@ -150,7 +151,7 @@ class _Chunk:
         line = xp.arange(len(search.lines))[:, None]
         bounds = screen.bounds(search.bins, search.lines, search.direction(line, self._node), search.room)
         highest = self._score.copy()
-        _raise_to(highest.ravel(), (line * n_nodes + screen.of_node.member).ravel(), bounds.ravel())
+        raise_to(highest.ravel(), (line * n_nodes + screen.of_node.member).ravel(), bounds.ravel())
         n_leaders = 4 if search.level.nodes.params.has_limits else 1  # limits may leave a leader no split
         for turn in range(n_leaders + 1):
             to_reach = xp.maximum(self._score.max(axis=0), 0.0)
@@ -177,7 +178,7 @@ class _Chunk:
                 wanted &= is_open.take(block + segments.groups.spread(line * is_open.shape[1]))
             segment, n_left, score = score_splits(search.rows, segments, wanted, search.direction(line, node))
             number = number.take(segment)
-            _raise_to(self._score.ravel(), number, score)
+            raise_to(self._score.ravel(), number, score)
             xp.minimum.at(
                 self._n_left.ravel(), number, xp.where(score == self._score.take(number), n_left, _LAST)
             )
@@ -188,8 +189,3 @@ class _Chunk:
         rank = self._search.tie_rank(xp.arange(len(self._score))[:, None], self._node)
         line = xp.where(self._score == top, rank, _LAST).argmin(axis=0)
         return line, xp.where(top < 0, 0, self._n_left[line, xp.arange(len(line))]), top
-
-
-def _raise_to(scores: Array, at: Array, values: Array) -> None:
-    """CuPy's maximum.at rounds float64 to float32. The bits of scores sort as they do."""
-    namespace_of(scores).maximum.at(scores.view(np.int64), at, values.view(np.int64))

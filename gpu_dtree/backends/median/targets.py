@@ -5,18 +5,21 @@ weighted distances from there. Units lie in (-1, 1).
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from gpu_dtree.arrays import Array, namespace_of
-from gpu_dtree.backends.median.groups import Groups, running_sum
-from gpu_dtree.exact_math import times_power_of_two
+from gpu_dtree.backends.median.groups import Groups, raise_to, running_sum
+from gpu_dtree.exact_math import exponent_of, times_power_of_two
 from gpu_dtree.params import Weighting
 from gpu_dtree.records import LOSS_LOW_BITS, LOSS_SCALE, Nodes
 
 HALF_BITS = 40
 """Real weights that are half of a total to this many bits count as half: 0.1 and 0.2 balance 0.3."""
 PLACE_BITS = 31
+_BAND_BITS = 20
+"""How many bits of the fixed point a typical target may lose to the outliers of its band."""
 
 
 def lower_half(weight: Array) -> Array:
@@ -59,6 +62,22 @@ def fixed_weights(nodes: Nodes, node: Array, sample_weight: Array | None) -> Arr
     return xp.maximum(xp.rint(scaled), 1.0).astype(np.int64)
 
 
+class Band(NamedTuple):
+    """Rows' signed distances from their node's median, within some limits, in fixed point."""
+
+    scaled: Array
+    """What a weight of 1 adds. For whole weights it is rounded, so that they equal repeated rows."""
+    addend: Array
+    total: Array
+    """With `factor`, by node: the sum of the addends' sizes."""
+    factor: Array
+    """What brings a sum to the units of a score."""
+
+    def score(self, node: Array, fall: Array) -> Array:
+        """The band's part of a score. With real weights, a `fall` of nothing can round to less."""
+        return namespace_of(fall).maximum(fall, 0) * self.factor[node]
+
+
 class SortedTargets:
     """One output of some nodes' rows. A *place* counts through the nodes, and in each by rising target."""
 
@@ -77,23 +96,43 @@ class SortedTargets:
         return units / spread(nodes.factors[:, self.output])
 
     @cached_property
-    def scaled(self) -> Array:
-        """What a fixed-point weight of 1 adds to a sum: an integer, unless weights are real.
-
-        An integer weight thus multiplies what was already rounded, and equals repeated rows exactly.
-        """
-        if self.nodes.params.weighting is Weighting.REAL:
-            return self.units
-        return _rounded(times_power_of_two(self.units, self.groups.spread(self.nodes.target_bits)))
+    def whole(self) -> Band:
+        return self._band(self.units, self.nodes.factors[:, self.output])
 
     @cached_property
-    def addend(self) -> Array:
-        return weighted(self.scaled, self.weight)
+    def bands(self) -> list[Band]:
+        """Usually `whole` alone. Where outliers would leave most targets few digits, those get their own.
+
+        Clipping the distances from the median to each band in turn gives scores that add up to the true one.
+        """
+        groups, xp, bands = self.groups, self.groups.xp, list[Band]()
+        distance, outer = abs(self.units), xp.ones(len(groups))
+        weight = self.weight * (distance > 0)
+        half, exponent = groups.sum(weight) >> 1, xp.zeros(len(groups), np.int64)
+        while True:
+            is_inner = distance < groups.spread(outer * 2.0**-_BAND_BITS)
+            is_inner &= groups.spread(groups.sum(weight * is_inner) > half)
+            is_last, inner = not is_inner.any(), xp.zeros(len(groups))
+            if is_last and not bands:
+                return [self.whole]
+            raise_to(inner, groups.member, distance * is_inner)
+            clipped = xp.maximum(xp.minimum(distance, groups.spread(outer)) - groups.spread(inner), 0.0)
+            units = times_power_of_two(clipped * xp.sign(self.units), groups.spread(-exponent))
+            bands.append(self._band(units, times_power_of_two(self.nodes.factors[:, self.output], exponent)))
+            if is_last:
+                return bands
+            outer, exponent = inner, exponent_of(inner)
 
     def by_id(self, by_place: Array) -> Array:
         result = self.groups.xp.empty_like(by_place)
         result[self.ids] = by_place
         return result
+
+    def _band(self, units: Array, factor: Array) -> Band:
+        if self.nodes.params.weighting is not Weighting.REAL:
+            units = _rounded(times_power_of_two(units, self.groups.spread(self.nodes.target_bits)))
+        addend = weighted(units, self.weight)
+        return Band(units, addend, self.groups.sum(abs(addend)), factor)
 
 
 class RankedTargets:
@@ -106,13 +145,16 @@ class RankedTargets:
         is_new[groups.starts] = True
         counted = running_sum(is_new)
         self.first = counted.take(groups.starts)
-        """By node: where its ranks start in `values` and `scaled`."""
+        """By node: where its ranks start in `values`."""
         self.n_ranks = counted.take(groups.stops) - self.first
         distinct = xp.flatnonzero(is_new)
-        self.values, self.scaled = targets.values.take(distinct), targets.scaled.take(distinct)
+        self.values = targets.values.take(distinct)
         self.rank = targets.by_id(counted[1:] - groups.spread(self.first + 1))
-        self.addend = targets.by_id(targets.addend)
-        """With `rank`, by id."""
+        self.bands = [
+            band._replace(scaled=band.scaled.take(distinct), addend=targets.by_id(band.addend))
+            for band in targets.bands
+        ]
+        """Their `scaled` is beside `values`. Their `addend`, like `rank`, is by id."""
 
 
 def weighted(scaled: Array, weight: Array) -> Array:
@@ -128,7 +170,7 @@ def centre_on_medians(nodes: Nodes, node: Array, targets: Array, sample_weight: 
         rows = SortedTargets(nodes, output, node, of_output, weight)
         groups = rows.groups
         nodes.origins[:, output] = medians(groups, rows.values, rows.weight)
-        nodes.totals[:, output] = groups.sum(abs(rows.addend))
+        nodes.totals[:, output] = rows.whole.total
 
         loss = abs(rows.units) * groups.spread(nodes.factors[:, output]) / (LOSS_SCALE * params.n_outputs)
         if params.weighting is Weighting.REAL:
