@@ -30,6 +30,19 @@ def device_of(array: Array) -> AbstractContextManager[Any]:
     return array.device if on_device(array) else nullcontext()
 
 
+def release_idle_memory(pool: Any = None) -> None:
+    """Give the idle blocks of `pool`, or CuPy's own, back to the current GPU if they are much of its room.
+
+    A fit's first small array would be cut from one, and CuPy frees no block of which a part is in use.
+    """
+    cupy = sys.modules["cupy"]
+    pool = pool or cupy.get_default_memory_pool()
+    if idle := pool.free_bytes():
+        unused = min(cupy.cuda.runtime.memGetInfo()[0], (pool.get_limit() or 1 << 62) - pool.total_bytes())
+        if 3 * idle > unused:
+            pool.free_all_blocks()
+
+
 def to_host(array: Array) -> np.ndarray:
     """`array` as a NumPy array, copied only if it is on a GPU."""
     if not on_device(array):

@@ -182,6 +182,9 @@ class Backend(Protocol):
         hold on to all of its memory.
         """
 
+    def release(self, columns: Any) -> None:
+        """Growth is over: of a lone tree's columns, only the table and the map will still be read."""
+
     def keep(self, trees: list[Tree]) -> list[Tree]:
         """A batch's trees, moved out of the fit's memory."""
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpu_dtree.arrays import Array, device_of, on_device
+from gpu_dtree.arrays import Array, device_of, on_device, release_idle_memory
 from gpu_dtree.data import frames
 from gpu_dtree.data.encoding import describe, encode, holds_numbers, stack
 from gpu_dtree.data.matrices import as_matrix, as_plain_numbers
@@ -32,6 +32,8 @@ def read_table(X: Any, categorical_features: Any = "from_dtype", first_column: i
     If X is a part of an array, its columns are named from `first_column` on.
     """
     with device_of(X):
+        if on_device(X):
+            release_idle_memory()
         source = _Source(X)
         names = source.names or [f"x{first_column + index}" for index in range(source.n_columns)]
         nominal = declared_nominal(categorical_features, names)

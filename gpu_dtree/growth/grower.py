@@ -135,9 +135,11 @@ class Grower(NamedTuple):
                 del level, candidates, found
 
             with stage("assemble"):
+                backend.release(columns)
                 records = history.close()
                 rules.finish(records.splits)
                 trees = assemble_trees(backend, columns, records)
+                del records
         return backend.keep([prune(tree, params.ccp_alpha) for tree in trees])
 
     def grow_multiway(self, seed: int | None, progress: Callable[[int], None] | None) -> list[Tree]:

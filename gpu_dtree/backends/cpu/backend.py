@@ -48,6 +48,9 @@ class CpuBackend:
         np.empty(31 << 20, np.uint8)
         return nullcontext()
 
+    def release(self, columns: Any) -> None:
+        pass
+
     def keep(self, trees: list[Tree]) -> list[Tree]:
         return trees
 

@@ -10,6 +10,7 @@ from gpu_dtree.arrays import Array
 from gpu_dtree.backends.cuda.assemble import assemble
 from gpu_dtree.backends.cuda.best_split import all_scores, best_split, sorted_candidates
 from gpu_dtree.backends.cuda.categories import add_categories
+from gpu_dtree.backends.cuda.columns import Columns
 from gpu_dtree.backends.cuda.multiway import choose_branches, open_branches
 from gpu_dtree.backends.cuda.node_stats import child_stats, root_stats
 from gpu_dtree.backends.cuda.open_nodes import open_nodes
@@ -65,6 +66,10 @@ class CudaBackend:
                         f'{error} Free some GPU memory, use less data, or set device="cpu".'
                     ) from error
                 raise
+
+    def release(self, columns: Any) -> None:
+        if isinstance(columns, Columns) and not columns.footprint.params.shares_columns:
+            current_workspace().take_back(columns.buffer)
 
     def keep(self, trees: list[Tree]) -> list[Tree]:
         return current_workspace().keep(trees)

@@ -49,7 +49,7 @@ class Columns(NamedTuple):
 
     def batch_rows(self) -> int:
         """Half of the free memory; the rest is for the trees."""
-        return min(BATCH_ROWS, current_workspace().free_bytes() // (2 * self.footprint.batch_row_bytes()))
+        return min(BATCH_ROWS, current_workspace().free_bytes() // (2 * self.footprint.row_bytes()))
 
     def values(self, rows: Array, features: Array) -> Array:
         return read_values(self.table, rows, features)

@@ -3,10 +3,12 @@
 A fit reserves this much before it starts, and `estimate_memory` reports it.
 """
 
-import math
+from dataclasses import replace
 from typing import NamedTuple, Self
 
+from gpu_dtree import criteria
 from gpu_dtree.arrays import GPU_VALUES_PER_PASS
+from gpu_dtree.backends.cuda import nominal_scratch
 from gpu_dtree.data.table import Table
 from gpu_dtree.params import GrowthParams, TargetKind, Weighting
 from gpu_dtree.records import Nodes, SplitRecords
@@ -18,15 +20,15 @@ LEAST_SPARE_COLUMNS = 2
 """Columns that a partition can write to before it overwrites any."""
 COLUMNS_PER_GROUP = 12
 """A search keeps 12 bytes a position for each group of columns, so this makes it a byte a value."""
-RUN_BYTES = 160
-"""Scratch for each position of the nominal columns being reordered, if every position is a run."""
 TRIAL_ROW_BYTES, LEAST_TRIAL_BYTES = 32, 1 << 22
 """The room for random trials: for each row of the level, and in all. More trials than that take turns."""
 
 _FIXED_BYTES = 1 << 16
 """For small arrays, each of which takes a multiple of 512 bytes."""
 _FEATURE_BYTES = 128
-_PASS_BYTES = 128
+_WITH_GAPS = 1.2
+"""Arrays that come and go leave gaps in the reservation."""
+_MEDIAN_ROW_BYTES, _MEDIAN_LEAST_ROWS = 640, 1 << 14
 _ORDER_BYTES = 96
 """For each row, to group a feature's values or to list the categories of random splits."""
 _SORT_BYTES = {False: 17, True: 25}
@@ -112,67 +114,105 @@ class Footprint(NamedTuple):
             return 0 if self.in_place else self.params.n_rows * self.n_features * self.value_bytes
         return INDEX_BYTES * self.buffer_columns * pitch_of(self.params.n_rows)
 
-    def scratch_bytes(self) -> int:
-        """What reading the table, sorting it and growing a tree take in turn, beside the buffer."""
-        n_rows, row_bytes = self.params.n_rows, self.n_features * self.value_bytes
-        reading = 0 if self.on_device else min(n_rows * row_bytes, max(CHUNK_BYTES, row_bytes))
+    def scratch_bytes(self, narrow: bool = False) -> int:
+        """What reading the table, sorting it and growing a tree take in turn, beside the buffer.
+
+        `narrow` counts only the levels that are far from the widest.
+        """
+        if narrow:
+            depth = min(self.params.max_depth or 64, max(1, self.params.n_rows.bit_length() - 7))
+            return self._replace(params=replace(self.params, max_depth=depth)).scratch_bytes()
+        n_rows, table_row_bytes = self.params.n_rows, self.n_features * self.value_bytes
+        reading = 0 if self.on_device else min(n_rows * table_row_bytes, max(CHUNK_BYTES, table_row_bytes))
         sorting = self.sort_features * _SORT_BYTES[self.wide_keys] * self.is_sorted
         binning = 0 if self.params.max_bins is None else _ORDER_BYTES
-        growing = self.batch_row_bytes() if self.params.shares_columns else self.row_bytes()
-        most = max(reading, pitch_of(n_rows) * max(sorting, binning, growing) + self._pass_bytes())
+        growing = self.row_bytes() * pitch_of(n_rows)
+        most = max(reading, n_rows * max(sorting, binning), growing)
         return most + _FEATURE_BYTES * self.n_features + _FIXED_BYTES
 
     def row_bytes(self) -> int:
-        """What each open row takes beside its sorted indices, with its share of the widest level's nodes."""
-        params = self.params
+        """What growth takes at the widest level, for each row of a root."""
+        params, n_rows = self.params, self.params.n_rows
         weight = {Weighting.UNWEIGHTED: 0, Weighting.INTEGER: 4, Weighting.REAL: 8}[params.weighting]
         rows = 8 + weight + params.n_outputs * (4 if params.n_classes else 8)
         fixed_point = 8 * (params.weighting is Weighting.REAL) + 8 * params.n_outputs * (not params.n_classes)
         level = rows + fixed_point + 5  # with each row's route and side
         # The next level is made beside this one, and the first beside the roots' sample weights.
-        most = level + max(rows + 16 * bool(weight), self._search_row_bytes())
-        return math.ceil(most + self._node_bytes() * self._widest_level() / params.n_rows)
+        passing = max(n_rows * (rows + 16 * bool(weight)), self._search_bytes())
+        total = (n_rows * level + passing + self._widest_level() * self._node_bytes()) * _WITH_GAPS
+        copied = self.n_columns + spare_columns(self.n_columns)  # by each root that shares the columns
+        return int(total) // n_rows + 1 + INDEX_BYTES * copied * (params.shares_columns and self.is_sorted)
 
-    def batch_row_bytes(self) -> int:
-        """The same, for rows that are copied out of the sorted columns."""
-        copied = (self.n_columns + spare_columns(self.n_columns)) * self.is_sorted
-        return self.row_bytes() + INDEX_BYTES * copied
-
-    def _search_row_bytes(self) -> float:
-        """A learner that searches in another way states its need here."""
-        params, count = self.params, self.n_candidates
-        if not self.is_sorted:
-            return TRIAL_ROW_BYTES + _ORDER_BYTES * bool(self.n_nominal)
-        running_best = max(COLUMNS_PER_GROUP, count)
-        if params.target_kind is TargetKind.MULTICLASS:
-            tile_sums = count * min(0.7, (params.n_channels + 2) / 32) + running_best / COLUMNS_PER_GROUP
-        else:
-            tile_sums = count * (params.n_outputs + 1.5) / 8
-        if not self.n_nominal:
-            return running_best + tile_sums
-        copies = INDEX_BYTES * (self.n_nominal if params.max_features is None else count)
-        return running_best + tile_sums + copies + RUN_BYTES
+    def _widest_level(self) -> int:
+        """In open nodes. Among few classes, binary splits make most nodes pure before they are tiny."""
+        params, n_branches = self.params, max(2, (self.most_categories + 1) * self.params.multiway)
+        widest = params.n_rows // params.min_open_rows
+        if params.n_classes and n_branches == 2:
+            widest = min(widest, params.n_rows * max(2, params.n_channels) // 32)
+        if params.max_depth is not None:
+            widest = min(widest, n_branches ** min(params.max_depth - 1, 32))
+        return max(1, min(widest, n_branches * (params.max_leaf_nodes or widest)))
 
     def _node_bytes(self) -> int:
-        """For each open node: its record and its sibling's, its children's, its split and its candidates."""
+        """For each open node: its split, its candidates, its record and its children's."""
         params = self.params
         ranges = 0 if params.n_classes else 4 * params.n_outputs
         sampled = 0 if params.max_features is None else 4 * (params.max_features + self.n_candidates)
-        return 8 * (4 * Nodes.width(params) + SplitRecords.WIDTH + 8 + ranges) + sampled
+        return 8 * (3 * Nodes.width(params) + SplitRecords.WIDTH + 8 + ranges) + sampled
 
-    def _widest_level(self) -> int:
-        """In open nodes. Among few classes, most nodes are pure long before they have just two rows."""
-        params = self.params
-        widest = params.n_rows // params.min_open_rows
-        if params.n_classes:
-            widest = min(widest, params.n_rows * max(4, params.n_channels) // 32)
-        if params.max_depth is not None:
-            widest = min(widest, 1 << min(params.max_depth - 1, 32))
-        return min(widest, 2 * (params.max_leaf_nodes or widest))
-
-    def _pass_bytes(self) -> int:
-        """For subsets of categories and for random trials, which are scored a bounded number at a time."""
+    def _search_bytes(self) -> float:
+        """Each learner states its need here."""
         if not self.is_sorted:
-            return LEAST_TRIAL_BYTES
-        values = self.params.n_rows * 64 * self.params.n_channels * bool(self.n_nominal)
-        return _PASS_BYTES * min(values, GPU_VALUES_PER_PASS)
+            return self._random_bytes()
+        if self.params.multiway:
+            return self._best_split_bytes() + self._multiway_bytes()
+        if criteria.get(self.params.criterion).has_medians:
+            return self._median_bytes()
+        return self._nominal_bytes() if self.n_nominal else self._best_split_bytes()
+
+    def _best_split_bytes(self) -> float:
+        params, count = self.params, self.n_candidates
+        running_best = max(COLUMNS_PER_GROUP, count)
+        n_sums = params.n_channels + (params.weighting is not Weighting.UNWEIGHTED)
+        if params.target_kind is TargetKind.MULTICLASS:
+            tile_sums = count * min(0.7, (n_sums + 1) / 32) + running_best / COLUMNS_PER_GROUP
+        else:
+            tile_sums = count * (n_sums * (1 if params.n_classes else 2) + 0.5) / 16
+        return params.n_rows * (running_best + tile_sums)
+
+    def _nominal_bytes(self) -> float:
+        """Reordered copies of the columns, beside the reordering, the search and the list of categories."""
+        params, n_rows, n_nodes = self.params, self.params.n_rows, self._widest_level()
+        copies = INDEX_BYTES * (min(self.n_nominal, self.n_candidates) + 1) * (n_rows + n_nodes)
+        reordering = nominal_scratch.scratch_bytes(params, n_rows, n_nodes, self.most_categories + 1)
+        listed = 32 * min(n_rows, n_nodes * (self.most_categories + 1))
+        return copies + max(reordering, self._best_split_bytes() + listed)
+
+    def _random_bytes(self) -> int:
+        """Medians are scored outside the kernels, from every trial's side of each row."""
+        params, n_rows, count = self.params, self.params.n_rows, self.params.max_features or self.n_features
+        trials = max(LEAST_TRIAL_BYTES, TRIAL_ROW_BYTES * n_rows) + n_rows * _ORDER_BYTES * bool(
+            self.n_nominal
+        )
+        if not criteria.get(params.criterion).has_medians:
+            return trials
+        sides = count * (n_rows + self._widest_level() * 8 * (12 + params.n_outputs))
+        positions = max(n_rows, min(n_rows * count, GPU_VALUES_PER_PASS // 4))
+        return trials + sides + (positions + n_rows * params.n_outputs) * _MEDIAN_ROW_BYTES // 4
+
+    def _multiway_bytes(self) -> int:
+        """The branches' sums, each node's contenders, and the new branches with their rows."""
+        params, n_rows, n_nodes = self.params, self.params.n_rows, self._widest_level()
+        n_branches = min(n_rows, n_nodes * max(2, self.most_categories + 1))
+        n_slots = self.n_candidates if params.gain_ratio else self.n_nominal + 1
+        sums = min(n_slots * n_branches * (2 + sum(params.n_classes)), max(GPU_VALUES_PER_PASS, 4 * n_rows))
+        binary = 2 * SplitRecords.WIDTH * (n_slots if params.gain_ratio else 1)
+        contenders = n_nodes * (3 * n_slots + binary + 2 * self.n_candidates)
+        return 8 * (sums + contenders + n_branches * (2 * Nodes.width(params) + 6)) + 48 * n_rows
+
+    def _median_bytes(self) -> int:
+        """A copy of each candidate, and a pass over at least one whole node."""
+        params = self.params
+        copies = self.n_candidates * (1 + params.n_outputs * bool(self.n_nominal))
+        row_bytes = _MEDIAN_ROW_BYTES * params.n_outputs + 2 * INDEX_BYTES * copies
+        return max(params.n_rows, _MEDIAN_LEAST_ROWS) * row_bytes

@@ -18,14 +18,16 @@ def reserve(footprint: Footprint, more_bytes: int = 0) -> tuple[Array, int]:
     workspace, least, scratch = current_workspace(), footprint.buffer_bytes(), footprint.scratch_bytes()
     useful = (least + scratch) * (128 if footprint.params.shares_columns else 8)
     left = max(0, workspace.make_room(useful) - least - scratch)
+    # With plenty left, the widest level's nodes can wait: few trees have as many as the need allows for.
+    is_roomy = workspace.has_pool and left > 4 * scratch
     for size, spare_bytes in (least + min(more_bytes, left // 4), left), (least, 0):
         with suppress(DeviceFull):
             buffer = cp.ndarray(size, np.uint8, workspace.lend(size))
-            workspace.reserve(scratch)
+            workspace.reserve(footprint.scratch_bytes(narrow=is_roomy and bool(spare_bytes)))
             return buffer, spare_bytes
         buffer = None
-    needed = footprint.total_bytes()
-    free = workspace.free_bytes() + needed - least - scratch  # the targets and weights are there already
+    held = workspace.held_bytes()  # the targets and weights, and a Splitter's copy of X
+    needed, free = max(footprint.total_bytes(), held + least + scratch), held + workspace.free_bytes()
     raise MemoryError(
         f"This fit needs {needed:,} bytes of memory on cuda:{cp.cuda.runtime.getDevice()}, but {free:,} are "
         f"free{', in blocks that are too small' * (free >= needed)}. "

@@ -21,7 +21,7 @@ from weakref import WeakSet
 import cupy as cp
 from cupy.cuda import runtime
 
-from gpu_dtree.arrays import on_device
+from gpu_dtree.arrays import Array, on_device, release_idle_memory
 from gpu_dtree.model.tree import Tree
 
 _OUT_OF_MEMORY = 2
@@ -81,10 +81,23 @@ class Workspace:
         """A pointer to a block of its own."""
         if not size:
             return self._allocator(0)
+        if self._private_pool and self._users_pool:
+            self._private_pool.free_all_blocks()  # the user's pool can hand them out again just as quickly
         loan = _Loan(self._take(size), size)
         self._loans.add(loan)
         memory = cp.cuda.UnownedMemory(loan.block.ptr, size, loan, loan.block.device_id)
         return cp.cuda.MemoryPointer(memory, 0)
+
+    def take_back(self, array: Array) -> None:
+        """Free the block that was lent to `array`, whoever still names it."""
+        for loan in self._loans:
+            if loan.block is not None and loan.block.ptr == array.data.ptr:
+                loan.block = None
+
+    @property
+    def has_pool(self) -> bool:
+        """Whether the user's allocator is known to be quick."""
+        return self._users_pool is not None
 
     def reserve(self, size: int) -> None:
         """Set a block aside for the arrays to come. Outside a fit, only prove that there is one."""
@@ -105,10 +118,11 @@ class Workspace:
         """`free_bytes`, after a search for up to `useful` bytes that seem taken but are not."""
         if self._private_pool:
             self._private_pool.free_all_blocks()
-        free, pool = self.free_bytes(), self._users_pool
-        if pool and 4 * pool.free_bytes() > free:
-            pool.free_all_blocks()  # the rest of an idle block would count as free, yet serve only its size
-        if free >= useful or (pool and not _is_integrated()):
+        release_idle_memory(
+            self._users_pool
+        )  # the rest of an idle block would count as free, but serve one size
+        free = self.free_bytes()
+        if free >= useful or (self.has_pool and not _is_integrated()):
             return free
         # The driver counts another library's idle memory as taken, and an integrated GPU's page cache too.
         size = min(useful, runtime.memGetInfo()[1])
