@@ -13,6 +13,7 @@ from gpu_dtree.backends import select_backend
 from gpu_dtree.data.features import read_table_as
 from gpu_dtree.data.foreign import adopt
 from gpu_dtree.data.schema import Column, Schema
+from gpu_dtree.model.importance import feature_gains, feature_importances
 from gpu_dtree.model.paths import decision_path
 from gpu_dtree.model.tree import Tree
 
@@ -65,6 +66,10 @@ class FittedTree(Tree):
     def decision_path(self, X: Any) -> Any:
         """A sparse (rows, nodes) matrix with a 1 for each node that a row passes through."""
         return decision_path(self, self.apply(X))
+
+    def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
+        """Each column's weighted decrease in impurity, or its share of the total."""
+        return feature_importances(self) if normalize else feature_gains(self)
 
     def _refuse_encoded(self, tools: str, methods: str) -> None:
         if used := np.intersect1d(self.feature, list(self._encoded)).tolist():

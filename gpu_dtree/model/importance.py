@@ -18,9 +18,15 @@ def weighted_gains(tree: Tree) -> np.ndarray:
     return np.where(tree.children_left == LEAF, 0.0, np.maximum(gains, 0.0))
 
 
-def feature_importances(tree: Tree) -> np.ndarray:
-    """Each column's share of the tree's total gain; all 0 if the tree gains nothing."""
+def feature_gains(tree: Tree) -> np.ndarray:
+    """The weighted gains of each column's splits, summed."""
     is_split = tree.children_left != LEAF
     gains = np.bincount(tree.feature[is_split], weighted_gains(tree)[is_split], minlength=tree.n_features)
+    return gains.astype(np.float64, copy=False)  # with no split, NumPy gives integers
+
+
+def feature_importances(tree: Tree) -> np.ndarray:
+    """Each column's share of the tree's total gain; all 0 if the tree gains nothing."""
+    gains = feature_gains(tree)
     total = gains.sum()
     return gains / total if total > 0 else np.zeros(tree.n_features)

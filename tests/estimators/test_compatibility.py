@@ -133,3 +133,9 @@ def test_bagging_keeps_the_columns_that_are_declared_nominal_by_index():
         tree = DecisionTreeClassifier(categorical_features=declared)
         for ensemble in sklearn.ensemble.BaggingClassifier, sklearn.ensemble.AdaBoostClassifier:
             assert ensemble(tree, n_estimators=1).fit(X, y).estimators_[0].schema_[0].kind == kind
+
+
+def test_importances_without_normalising():
+    tree = DecisionTreeRegressor().fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 2, 4, 6]).tree_
+    assert tree.compute_feature_importances(normalize=False).tolist() == pytest.approx([4, 1])
+    assert tree.compute_feature_importances().tolist() == pytest.approx([0.8, 0.2])
