@@ -57,9 +57,11 @@ def information_gain(
 
 
 def _mean_impurity(ordered: OrderedRows, borders: Any = ()) -> float:
-    """Over the segments into which `borders` divide the rows."""
-    segments = ordered.segments(np.concatenate([[0], borders, [len(ordered.rows)]]).astype(np.int64))
-    return sum(float((weight * impurity).sum()) for weight, _, impurity in segments)
+    """Over the segments into which `borders` divide the rows. Those of one row are pure, and are skipped."""
+    sizes: Array = np.diff(np.concatenate([[0], borders, [len(ordered.rows)]]).astype(np.int64))
+    ordered = ordered._replace(rows=ordered.rows[ordered.backend.asarray((sizes > 1).repeat(sizes))])
+    segments = ordered.segments(np.append(0, sizes[sizes > 1].cumsum()))
+    return sum((float((weight * impurity).sum()) for weight, _, impurity in segments), 0.0)
 
 
 def _bits_per_unit(base: Any) -> float:

@@ -45,7 +45,7 @@ class OrderedRows(NamedTuple):
 
     def _prefixes(self, sizes: np.ndarray, field: str) -> Array:
         xp, params, (targets, weights) = self.backend.xp, self.params, self.samples
-        criterion, done, before = criteria.get(params.criterion), 0, []
+        criterion, done, before = criteria.get(params.criterion), 0, list[list[Array]]()
         if criterion.has_medians:
             weight = to_fixed_point(xp.ones(len(targets)) if weights is None else weights)
             both = leading_medians(targets.take(self.rows), weight.take(self.rows), xp.asarray(sizes))

@@ -33,7 +33,7 @@ def sweep_column(backend: Backend, table: Table, targets: Targets, params: Growt
     labels = backend.asarray(targets.values)
     weights = None if targets.weights is None else backend.asarray(targets.weights)
     kept = values == values if weights is None else (values == values) & (weights > 0)
-    values, labels, weights = (None if each is None else each[kept] for each in (values, labels, weights))
+    values, labels, weights = values[kept], labels[kept], None if weights is None else weights[kept]
     if not len(values):
         raise ValueError("x is missing in every row that has any weight. Give it at least one value.")
 

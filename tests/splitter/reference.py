@@ -1,13 +1,20 @@
 """Impurities and best splits, straight from their definitions."""
 
-from itertools import combinations
+from itertools import combinations, cycle, product
 
 import numpy as np
+import pytest
 from scipy.special import xlogy
 
 from gpu_dtree.criteria import FOR_CLASSES, FOR_NUMBERS
 
 CRITERIA = [*FOR_CLASSES, *FOR_NUMBERS]
+
+
+def with_each_criterion(weights):
+    """Every pair on the CPU. The GPU compiles each pair afresh, so there the criteria take turns."""
+    cases = [*product(["cpu"], CRITERIA, weights), *zip(cycle(["cuda"]), CRITERIA, cycle(weights))]
+    return pytest.mark.parametrize(("device", "criterion", "weights"), cases, indirect=["device"])
 
 
 def impurity_of(y, w, criterion):

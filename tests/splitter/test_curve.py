@@ -5,7 +5,7 @@ import pytest
 
 from gpu_dtree import Splitter, split_curve
 from gpu_dtree.splitter import segments
-from tests.splitter.reference import CRITERIA, gain_of, impurity_of, make_targets
+from tests.splitter.reference import CRITERIA, gain_of, impurity_of, make_targets, with_each_criterion
 
 FIELDS = [
     "threshold",
@@ -19,14 +19,13 @@ FIELDS = [
 ]
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("criterion", CRITERIA)
-def test_every_split_against_its_definition(device, criterion, weighted, monkeypatch):
+@with_each_criterion([False, True])
+def test_every_split_against_its_definition(device, criterion, weights, monkeypatch):
     monkeypatch.setattr(segments, "values_per_pass", lambda xp: 20)
     rng = np.random.default_rng(4)
-    x, y = rng.integers(30, size=120) / 4, make_targets(rng, 120, criterion, 2 + weighted)
-    x[:12], w = np.nan, rng.lognormal(size=120) * (rng.random(120) > 0.1) if weighted else np.ones(120)
-    curve = split_curve(x, y, criterion, sample_weight=w if weighted else None, device=device)
+    x, y = rng.integers(30, size=120) / 4, make_targets(rng, 120, criterion, 2 + weights)
+    x[:12], w = np.nan, rng.lognormal(size=120) * (rng.random(120) > 0.1) if weights else np.ones(120)
+    curve = split_curve(x, y, criterion, sample_weight=w if weights else None, device=device)
 
     kept = ~np.isnan(x) & (w > 0)
     x, y, w = x[kept], y[kept], w[kept]

@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 
 from gpu_dtree import DecisionTreeClassifier, DecisionTreeRegressor, Splitter
-from tests.splitter.reference import CRITERIA, best_gain, gain_of, make_targets, subsets
+from tests.splitter.reference import CRITERIA, best_gain, gain_of, make_targets, subsets, with_each_criterion
 
 FIELDS = "feature", "threshold", "gain", "n_left", "n_right", "missing_go_to_left"
 
@@ -29,8 +29,7 @@ def assert_same(found, expected):
         np.testing.assert_array_equal(getattr(found, name), getattr(expected, name), err_msg=name)
 
 
-@pytest.mark.parametrize("weights", ["none", "whole", "real"])
-@pytest.mark.parametrize("criterion", CRITERIA)
+@with_each_criterion(["whole", "real", "none"])
 def test_every_node_and_feature_against_brute_force(device, criterion, weights):
     rng = np.random.default_rng(len(criterion) + len(weights))
     X, y = mixed_table(rng, 150), make_targets(rng, 150, criterion, n_classes=2 + (weights == "whole"))
