@@ -134,40 +134,43 @@ def _best_prefixes(segments: Segments, channel: np.ndarray, sums: np.ndarray) ->
 
 
 def _improve(trials: _Trials, n_moves: np.ndarray, sums: np.ndarray) -> None:
-    """Among n categories, move m takes category m % n across, and with it the one m // n further on."""
-    segments, sizes = trials.segments, trials.segments.n_categories
-    trial = np.arange(len(sizes)).repeat(n_moves)
-    further, one = np.divmod(segment_positions(np.zeros_like(sizes), n_moves), sizes[trial])
-    run = segments.runs()[1]
-    offset, span = trials.start - trials.start[0], slice(trials.start[0], trials.start[0] + len(run))
-    parts, goes_left = sums.take(run, axis=1), trials.goes_left[span]
-    exists = one + further < sizes[trial]
-    trial, moves = trial[exists], (offset[trial] + np.stack([one, one + further]))[:, exists]
-    movable = ~is_rare(segments.nodes, parts[ROWS])[moves].any(axis=0)
-    trial, moves = trial[movable], moves[:, movable]
-
-    left = np.add.reduceat(parts * goes_left, offset, axis=1)
-    change, has_pairs = np.where(goes_left, -parts, parts), further.any()
+    """Make each trial's best move, in place, while that raises its score."""
+    segments, offset = trials.segments, trials.start - trials.start[0]
+    parts = sums.take(segments.runs()[1], axis=1)
+    goes_left = trials.goes_left[trials.start[0] :][: parts.shape[1]]
+    trial, one, other = _list_moves(segments.n_categories, n_moves, ~is_rare(segments.nodes, parts[ROWS]))
+    left, change = np.add.reduceat(parts * goes_left, offset, axis=1), np.where(goes_left, -parts, parts)
     for _ in range(_MAX_MOVES):
         if not len(trial):
             return
-        after = left.take(trial, axis=1) + change.take(moves[0], axis=1)
-        if has_pairs:
-            after += change.take(moves[1], axis=1) * (moves[0] != moves[1])
+        after = left.take(trial, axis=1)
+        after += change.take(one, axis=1)
+        if (is_pair := one != other).any():
+            after += change.take(other, axis=1) * is_pair
         scores = segments.take(trial).score(after[:, :, None])[:, 0]
         best = _first_greatest(scores, trial)
         best = best[scores[best] > trials.score[trial[best]]]
-        risen, moved = trial[best], np.unique(moves[:, best])
+        risen, moved = trial[best], np.concatenate([one[best], other[best]])
         trials.score[risen], left[:, risen] = scores[best], after[:, best]
-        goes_left[moved] ^= True
-        change[:, moved] *= -1
-        going_on = np.bincount(risen, minlength=len(sizes))[trial] > 0
-        trial, moves = trial[going_on], moves[:, going_on]
+        goes_left[moved], change[:, moved] = ~goes_left[moved], -change[:, moved]
+        going_on = (np.bincount(risen, minlength=len(offset)) > 0).take(trial)
+        trial, one, other = trial[going_on], one[going_on], other[going_on]
+
+
+def _list_moves(sizes: np.ndarray, n_moves: np.ndarray, may_move: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each move's trial and its two runs, which are the same if it moves one.
+
+    Among n categories, move m takes category m % n across, and with it the one m // n further on.
+    """
+    trial = np.arange(len(sizes)).repeat(n_moves)
+    further, category = np.divmod(segment_positions(np.zeros_like(sizes), n_moves), sizes[trial])
+    one = (np.cumsum(sizes) - sizes)[trial] + category
+    kept = (category + further < sizes[trial]) & may_move[one] & may_move.take(one + further, mode="clip")
+    return trial[kept], one[kept], (one + further)[kept]
 
 
 def _first_greatest(values: np.ndarray, group: np.ndarray) -> np.ndarray:
     """The index of the first greatest value in each stretch of equal `group`."""
-    is_first = np.concatenate([[True], group[1:] != group[:-1]])
-    starts = np.flatnonzero(is_first)
-    greatest = np.flatnonzero(values == np.maximum.reduceat(values, starts)[is_first.cumsum() - 1])
-    return greatest[greatest.searchsorted(starts)]
+    edges = np.flatnonzero(np.concatenate([[True], group[1:] != group[:-1], [True]]))
+    greatest = np.flatnonzero(values == np.maximum.reduceat(values, edges[:-1]).repeat(np.diff(edges)))
+    return greatest[greatest.searchsorted(edges[:-1])]
