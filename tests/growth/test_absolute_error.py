@@ -125,6 +125,13 @@ def test_categories_are_ordered_by_median_and_then_by_mean():
     assert "".join(curve.levels) == "beacd"
 
 
+@pytest.mark.parametrize("limit", [{"min_samples_leaf": 10}, {"min_weight_fraction_leaf": 0.3}])
+def test_a_large_category_in_the_middle_does_not_hide_an_allowed_split(limit):
+    codes, y = np.append(np.arange(12), [12] * 20), np.repeat([0.0, 2.0, 1.0], [6, 6, 20])
+    model = tree(categorical_features=[0], **limit).fit(codes[:, None], y, np.append(1.5, np.ones(31)))
+    assert sorted(model.tree_.n_node_samples) == [12, 20, 32]
+
+
 def test_a_rare_category_is_ordered_at_its_nodes_median():
     codes = np.append(np.arange(13).repeat(5), [13, 14])
     y = np.append((codes[:-2] > 3) * 10.0 + codes[:-2], [-50, 50])
@@ -217,7 +224,7 @@ def test_the_text_names_the_median_and_a_file_keeps_the_tree(tmp_path):
 @pytest.mark.parametrize(
     ("weights", "n_outputs", "params"),
     [
-        ("none", 1, {"min_samples_category": 3, "max_leaf_nodes": 6}),
+        ("none", 1, {"min_samples_category": 3, "min_samples_leaf": 2, "max_leaf_nodes": 6}),
         ("real", 1, {"monotonic_cst": [1, 0, -1], "min_weight_fraction_leaf": 0.01}),
         ("none", 2, {"n_estimators": 2, "max_features": 2, "max_bins": 20}),
         ("none", 1, {"splitter": "random"}),

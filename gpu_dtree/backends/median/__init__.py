@@ -8,7 +8,7 @@ search      each node's best split
 screening   upper bounds that spare the search most of a large node's splits
 scoring     the exact scores of splits of sorted columns
 wavelet     the medians of many ranges of one sequence
-categories  the order of a nominal column
+categories  the orders of a nominal column
 given       splits that were chosen elsewhere
 groups      consecutive parts of an array
 """

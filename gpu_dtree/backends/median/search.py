@@ -11,11 +11,10 @@ from gpu_dtree.backends.column_map import ColumnMap
 from gpu_dtree.backends.cpu.segments import batches
 from gpu_dtree.backends.hashing import tie_rank
 from gpu_dtree.backends.median import screening
-from gpu_dtree.backends.median.categories import order_categories
+from gpu_dtree.backends.median.categories import orderings, reorder
 from gpu_dtree.backends.median.groups import raise_to
 from gpu_dtree.backends.median.scoring import ID_MASK, LevelTargets, Segments, score_splits, splittable
 from gpu_dtree.backends.median.screening import Bins, Screen
-from gpu_dtree.backends.nominal import MAX_ORDERINGS
 from gpu_dtree.backends.protocol import Categories, Found, Level
 from gpu_dtree.records import BY_CATEGORY, MISSING_FIRST, NO_SPLIT, SplitRecords
 
@@ -51,11 +50,8 @@ class Search:
 
     def all_scores(self) -> tuple[Array, Array]:
         """As the stage of that name, for a level of one node."""
-        first, n_rows = self.xp.zeros(1, np.int64), self.level.n_rows
-        segments, scores = (
-            Segments.gather(self.rows, self.lines, first, first, n_rows),
-            self.xp.full(n_rows, NO_SPLIT),
-        )
+        first, scores = self.xp.zeros(1, np.int64), self.xp.full(self.level.n_rows, NO_SPLIT)
+        segments = Segments.gather(self.rows, self.lines, first, first, len(scores))
         scored = score_splits(self.rows, segments, splittable(segments), self.direction(first, first))
         scores[scored.n_left] = scored.score
         return self.level.row.take(segments.indices & ID_MASK).astype(np.int64), scores
@@ -81,17 +77,17 @@ class Search:
         return [Bins.of(targets, band) for targets in self.rows.outputs for band in targets.bands]
 
     def _order_categories(self, candidates: Array) -> None:
-        """The `candidates` that may be nominal get one more line for each further output."""
-        xp, n_orderings = self.xp, min(len(self.rows.outputs), MAX_ORDERINGS)
+        """The `candidates` that may be nominal get a line for each ordering."""
+        xp, wanted = self.xp, orderings(self.rows)
         is_nominal = self.map.nominal[self.column(candidates[:, None], xp.arange(len(self.level.nodes)))] >= 0
         member, node = xp.nonzero(xp.broadcast_to(is_nominal, (len(candidates), len(self.level.nodes))))
         line, n_lines = candidates.take(member), len(self.lines)
-        if n_orderings > 1:
-            self.candidate = xp.concatenate([self.candidate, xp.tile(candidates, n_orderings - 1)])
+        if len(wanted) > 1:
+            self.candidate = xp.concatenate([self.candidate, xp.tile(candidates, len(wanted) - 1)])
             self.lines = self.lines.take(self.candidate, axis=0)
-        for output in range(n_orderings):
-            order_categories(self.rows, output, self.lines, line, node, self.room)
-            line = member + (n_lines + output * len(candidates))
+        for index, ordering in enumerate(wanted):
+            reorder(self.rows, ordering, self.lines, line, node, self.room)
+            line = member + (n_lines + index * len(candidates))
 
     def _chunks(self) -> Iterator[tuple[Array, np.ndarray]]:
         """Nodes, with their sizes on the host. The wavelet matrix of a chunk is as deep as its largest."""
@@ -109,10 +105,8 @@ class Search:
     def _apply(self, line: Array, n_left: Array, score: Array) -> Found:
         xp, level, groups = self.xp, self.level, self.rows.groups
         node = xp.arange(len(groups))
-        winning, column = (
-            Segments.gather(self.rows, self.lines, line, node, level.n_rows),
-            self.column(line, node),
-        )
+        winning = Segments.gather(self.rows, self.lines, line, node, level.n_rows)
+        column = self.column(line, node)
         ids, first_right = winning.indices & ID_MASK, groups.starts + n_left
         splits = SplitRecords(xp.empty((len(node), SplitRecords.WIDTH), np.int64))
         splits.feature[:] = xp.where(score < 0, -1, self.map.feature[column])
@@ -122,10 +116,8 @@ class Search:
         splits.row_below[:], splits.row_above[:], splits.row_outer[:] = level.row.take(
             ids.take(xp.stack([first_right - 1, first_right, outer]))
         )
-        is_right, goes_right = (
-            xp.arange(level.n_rows) >= groups.spread(first_right),
-            xp.empty(level.n_rows, bool),
-        )
+        is_right = xp.arange(level.n_rows) >= groups.spread(first_right)
+        goes_right = xp.empty_like(is_right)
         goes_right[ids] = is_right
         if not len(self.map.nominal_columns):
             return Found(splits, goes_right)
