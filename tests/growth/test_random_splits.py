@@ -205,6 +205,10 @@ def test_extra_trees_ask_no_more_of_the_gpu_than_a_random_forest(simulator):
     assert extra.whole.total("sectors_read") <= forest.whole.total("sectors_read")
 
 
+def test_two_classes_take_6_bytes_a_value_and_100_a_row():
+    assert gpu_dtree.estimate_memory(ExtraTreeClassifier(), 10**7, 28) <= 10**7 * (6 * 28 + 100)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("seed", range(60))
 def test_any_model_is_the_same_on_both(cuda, seed):

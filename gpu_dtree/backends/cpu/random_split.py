@@ -37,10 +37,12 @@ class Matrix(Unsorted):
     def batch_rows(self) -> int:
         return BATCH_ROWS
 
-    def gather(self, rows: np.ndarray, features: np.ndarray) -> np.ndarray:
+    def gather(self, rows: np.ndarray, features: np.ndarray, layout: Layout | None = None) -> np.ndarray:
+        """`features` is by row or, with a layout, by node."""
         matrix = np.asarray(self.matrix)  # a worker process has a memory map
         row_step, feature_step = np.array(matrix.strides) // matrix.itemsize
-        return matrix.ravel("K").take(features * feature_step + rows * row_step, mode="wrap")
+        starts = features * feature_step if layout is None else layout.spread(features * feature_step)
+        return matrix.ravel("K").take(starts + rows * row_step, mode="wrap")
 
     def whole_rows(self, rows: np.ndarray) -> np.ndarray:
         """`gather`, for every feature."""
@@ -93,7 +95,7 @@ def random_split(
         if candidates is None:
             values = columns.whole_rows(chunk.rows.row)
         else:
-            values = columns.gather(chunk.rows.row, layout.spread(features))
+            values = columns.gather(chunk.rows.row, features, layout)
         parts = [
             chunk.try_splits(features[some], values[some], has_sums=not score_sides)
             for some in spans(count, values_per_pass(np) // len(layout.ids))
