@@ -31,8 +31,16 @@ def test_subnormal_float32_values(cuda):
     assert_same_tree(fit(X, *map(cuda.asarray, tiny)), fit(X, *tiny))
 
 
-def test_subnormal_float32_levels(cuda):
+def test_subnormal_float32_categories(cuda):
     X = (np.arange(40)[:, None] % 4 * 1e-41).astype(np.float32)
     y = np.arange(40) % 2
     model = DecisionTreeRegressor(categorical_features=[0]).fit(cuda.asarray(X), y)
     assert model.predict(cuda.asarray(X)).tolist() == y.tolist()
+
+
+def test_float64_values_that_share_half_of_their_bits(cuda):
+    rng = np.random.default_rng(0)
+    high, low = rng.integers(5, size=(2, 300, 5), dtype=np.uint64)
+    X = (np.float64(1).view(np.uint64) + (high << 32) + (low << 29)).view(np.float64) * [1, -1, 1, -1, 1]
+    X[::9, 2], y = np.nan, rng.random(300)
+    assert_same_tree(fit(X, cuda.asarray(y)), fit(X, y))

@@ -1,13 +1,16 @@
 """Whatever interrupts a fit on the GPU, it gives its memory back and the next fit is right."""
 
+import traceback
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 from sklearn.base import clone
 
-from gpu_dtree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
+from gpu_dtree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, Splitter
 from gpu_dtree.datasets import make_data
+from gpu_dtree.estimators import fitted_tree
 from tests.estimators.comparing import assert_same_forest, assert_same_tree
 
 
@@ -76,6 +79,57 @@ def test_a_forest_that_runs_out_of_memory_while_growing_shrinks_its_batch(simula
             survived.append(step)
         assert pool.used_bytes() == 0
     assert len(survived) > n_steps // 10
+
+
+def interrupted_at_each_launch(simulator, call):
+    """Each error, with its traceback."""
+    simulator.reset_counters()
+    call()
+    for step in range(1, simulator.launches + 1):
+        simulator.reset_counters()
+        simulator.interrupt_launch = step
+        with pytest.raises(KeyboardInterrupt) as caught:
+            call()
+        simulator.interrupt_launch = None
+        yield caught.value
+
+
+def test_a_traceback_keeps_its_frames_but_none_of_the_gpus_memory(simulator, cuda, pool, monkeypatch):
+    """The trees grow one at a time, so that some are finished. A fork would then read any that it knew."""
+    monkeypatch.setattr("gpu_dtree.backends.cuda.columns.BATCH_ROWS", 1)
+    model, data, kept = forest().set_params(n_estimators=2, max_depth=1), mixed_data(2), []
+    held = pool.total_bytes()
+    for error in interrupted_at_each_launch(simulator, lambda: clone(model).fit(*data)):
+        kept.append(error)
+        assert pool.total_bytes() <= held
+        frames = {frame.f_code.co_name: frame for frame, _ in traceback.walk_tb(error.__traceback__)}
+        assert frames["launch"].f_locals["kernel"]
+    fitted_tree._fetch_all()
+    assert len(kept) > 20
+
+
+def test_an_earlier_model_and_its_predictor_outlive_failed_calls(simulator, cuda, pool):
+    data = mixed_data(0)
+    model, X = tree().fit(*data), data[0]
+    expected = on_cpu(model, *data).predict(X)
+
+    def pack_and_predict():
+        model._cache.clear()
+        model.predict(X)
+
+    for call in pack_and_predict, lambda: model.fit(*data):
+        for _ in interrupted_at_each_launch(simulator, call):
+            np.testing.assert_array_equal(model.predict(X), expected)
+
+
+def test_a_splitter_outlives_failed_searches(simulator, pool):
+    X, y, weights = mixed_data(0)
+    splitter = Splitter(X, y, "squared_error", weights, device="cuda", categorical_features=[0])
+    search = partial(splitter.best_splits, np.arange(len(y)) % 3)
+    expected, before = search().gain, pool.used_bytes()
+    for _ in interrupted_at_each_launch(simulator, search):
+        assert pool.used_bytes() == before
+        np.testing.assert_array_equal(search().gain, expected)
 
 
 def test_fits_from_several_threads(cuda, sized):

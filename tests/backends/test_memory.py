@@ -32,6 +32,7 @@ def gpu(simulator, pool, monkeypatch):
     for module in "memory", "transfer":
         monkeypatch.setattr(f"gpu_dtree.backends.cuda.{module}.CHUNK_BYTES", 1 << 15)
     monkeypatch.setattr("gpu_dtree.backends.cuda.transfer.PIECE_BYTES", 1 << 13)
+    monkeypatch.setattr(gc, "collect", lambda: 0)  # CuPy's pool would run it at each refusal
     simulator.check_races = False
     DecisionTreeClassifier(device="cuda").fit([[0]], [0])  # the first fit also tries the GPU out
     pool.free_all_blocks()

@@ -9,7 +9,7 @@ from gpu_dtree.backends.cuda.categories import categories
 from gpu_dtree.backends.cuda.columns import Columns
 from gpu_dtree.backends.cuda.launch import BLOCK, ITEMS, WARP, Struct, ceil_div, launch
 from gpu_dtree.backends.cuda.level import Level
-from gpu_dtree.backends.cuda.memory import COLUMNS_PER_GROUP
+from gpu_dtree.backends.cuda.memory import BUSY_WARPS, COLUMNS_PER_GROUP
 from gpu_dtree.backends.hashing import column_mask
 from gpu_dtree.backends.protocol import Found
 from gpu_dtree.kernel_source import constant
@@ -17,8 +17,6 @@ from gpu_dtree.params import TargetKind, Weighting
 from gpu_dtree.records import NO_SPLIT, SplitRecords
 
 _STAGE = "best_split"
-_BUSY_WARPS = 1 << 13
-"""About as many as a large GPU runs at once. With fewer tiles, the candidates are shared among more warps."""
 _TILE_PER_CLASS = 16
 """A tile of many classes is this much longer than their number, which keeps its sums small beside it."""
 _GATHERED_COLUMNS = 16
@@ -125,4 +123,4 @@ def _tiling(columns: Columns, level: Level, n_candidates: int) -> tuple[int, int
     affordable = (
         max(needed, min(needed * tile // unit, columns.spare_bytes // _RUNNING_BEST_BYTES)) // level.n_rows
     )
-    return tile, max(1, min(n_candidates, ceil_div(_BUSY_WARPS, ceil_div(level.n_rows, tile)), affordable))
+    return tile, max(1, min(n_candidates, ceil_div(BUSY_WARPS, ceil_div(level.n_rows, tile)), affordable))

@@ -18,6 +18,8 @@ CHUNK_BYTES = 32 << 20
 """How much of a host table is on the device at a time."""
 LEAST_SPARE_COLUMNS = 2
 """Columns that a partition can write to before it overwrites any."""
+BUSY_WARPS = 1 << 13
+"""About as many as a large GPU runs at once. With fewer tiles, the candidates are shared among more warps."""
 COLUMNS_PER_GROUP = 12
 """A search keeps 12 bytes a position for each group of columns, so this makes it a byte a value."""
 TRIAL_ROW_BYTES, LEAST_TRIAL_BYTES = 32, 1 << 22
@@ -28,7 +30,7 @@ _FIXED_BYTES = 1 << 16
 _FEATURE_BYTES = 128
 _WITH_GAPS = 1.2
 """Arrays that come and go leave gaps in the reservation."""
-_MEDIAN_ROW_BYTES, _MEDIAN_LEAST_ROWS = 640, 1 << 14
+_MEDIAN_ROW_BYTES, _MEDIAN_LEAST_ROWS = 680, 1 << 14
 _ORDER_BYTES = 96
 """For each row, to group a feature's values or to list the categories of random splits."""
 _SORT_BYTES = {False: 17, True: 25}
@@ -172,7 +174,9 @@ class Footprint(NamedTuple):
 
     def _best_split_bytes(self) -> float:
         params, count = self.params, self.n_candidates
-        running_best = max(COLUMNS_PER_GROUP, count)
+        longest_tile = 256 + 16 * params.n_channels * (params.target_kind is TargetKind.MULTICLASS)
+        most_groups = 1 + BUSY_WARPS * longest_tile / params.n_rows
+        running_best = min(max(COLUMNS_PER_GROUP, count), COLUMNS_PER_GROUP * most_groups)
         n_sums = params.n_channels + (params.weighting is not Weighting.UNWEIGHTED)
         if params.target_kind is TargetKind.MULTICLASS:
             tile_sums = count * min(0.7, (n_sums + 1) / 32) + running_best / COLUMNS_PER_GROUP
@@ -197,8 +201,11 @@ class Footprint(NamedTuple):
         if not criteria.get(params.criterion).has_medians:
             return trials
         sides = count * (n_rows + self._widest_level() * 8 * (12 + params.n_outputs))
-        positions = max(n_rows, min(n_rows * count, GPU_VALUES_PER_PASS // 4))
-        return trials + sides + (positions + n_rows * params.n_outputs) * _MEDIAN_ROW_BYTES // 4
+        return (
+            trials
+            + sides
+            + max(n_rows, _MEDIAN_LEAST_ROWS) * (_MEDIAN_ROW_BYTES // 4 + 100 * params.n_outputs)
+        )
 
     def _multiway_bytes(self) -> int:
         """The branches' sums, each node's contenders, and the new branches with their rows."""
@@ -213,6 +220,6 @@ class Footprint(NamedTuple):
     def _median_bytes(self) -> int:
         """A copy of each candidate, and a pass over at least one whole node."""
         params = self.params
-        copies = self.n_candidates * (1 + params.n_outputs * bool(self.n_nominal))
-        row_bytes = _MEDIAN_ROW_BYTES * params.n_outputs + 2 * INDEX_BYTES * copies
+        copies = self.n_candidates * (1 + (params.n_outputs + 1) * bool(self.n_nominal))
+        row_bytes = _MEDIAN_ROW_BYTES + 100 * (params.n_outputs - 1) + 2 * INDEX_BYTES * copies
         return max(params.n_rows, _MEDIAN_LEAST_ROWS) * row_bytes

@@ -20,7 +20,7 @@ def reserve(footprint: Footprint, more_bytes: int = 0) -> tuple[Array, int]:
     left = max(0, workspace.make_room(useful) - least - scratch)
     # With plenty left, the widest level's nodes can wait: few trees have as many as the need allows for.
     is_roomy = workspace.has_pool and left > 4 * scratch
-    for size, spare_bytes in (least + min(more_bytes, left // 4), left), (least, 0):
+    for size, spare_bytes in dict.fromkeys([(least + min(more_bytes, left // 4), left), (least, 0)]):
         with suppress(DeviceFull):
             buffer = cp.ndarray(size, np.uint8, workspace.lend(size))
             workspace.reserve(footprint.scratch_bytes(narrow=is_roomy and bool(spare_bytes)))
