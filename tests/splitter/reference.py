@@ -36,9 +36,9 @@ def gain_of(left, y, w, criterion):
     return impurity_of(y, w, criterion) - sides / w.sum()
 
 
-def subsets(levels):
-    """One side of each way to divide the levels in two."""
-    return [each for size in range(1, len(levels)) for each in combinations(levels[1:], size)]
+def subsets(categories):
+    """One side of each way to divide the categories in two."""
+    return [each for size in range(1, len(categories)) for each in combinations(categories[1:], size)]
 
 
 def candidates(x, nominal):

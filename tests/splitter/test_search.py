@@ -19,8 +19,8 @@ def mixed_table(rng, n_rows):
 
 
 def goes_left(splits, at, X):
-    x, levels = X[:, splits.feature[at]], splits.left_levels[at]
-    left = x <= splits.threshold[at] if levels is None else np.isin(x, levels)
+    x, categories = X[:, splits.feature[at]], splits.left_levels[at]
+    left = x <= splits.threshold[at] if categories is None else np.isin(x, categories)
     return np.where(np.isnan(x), splits.missing_go_to_left[at], left)
 
 
@@ -173,10 +173,10 @@ def test_the_frame_speaks_of_columns_as_they_came(device):
 
 
 def test_q_nominal_categories_offer_every_division():
-    levels = list("abcde")
-    splitter, found = Splitter(pd.Series(levels), [0, 0, 0, 0, 1], device="cpu"), set()
-    for side in subsets(levels):
-        splits = splitter.best_splits(y=np.isin(levels, side))
+    categories = list("abcde")
+    splitter, found = Splitter(pd.Series(categories), [0, 0, 0, 0, 1], device="cpu"), set()
+    for side in subsets(categories):
+        splits = splitter.best_splits(y=np.isin(categories, side))
         assert side in (splits.left_levels[0], splits.right_levels[0])
         found.add(frozenset([splits.left_levels[0], splits.right_levels[0]]))
     assert len(found) == 2 ** (5 - 1) - 1
