@@ -1,7 +1,10 @@
 """Rewriting the content of an older file as the current format would have it."""
 
+import datetime as dt
+import re
 from collections.abc import Mapping
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -11,6 +14,7 @@ from gpu_dtree.storage.values import Decoder
 
 _PARAMETERS_OF_VERSION_1 = {"min_samples_category": 1}
 """For each parameter that came later, the value that grows trees as version 1 did."""
+_ARROW_INTERVAL = re.compile(r"\{'left': (.+), 'right': (.+)\}")
 
 
 def upgrade(version: int, content: Any, arrays: list[np.ndarray], classes: Mapping[str, Any]) -> None:
@@ -47,8 +51,35 @@ def _from_version_1(content: Any, arrays: list[np.ndarray], classes: Mapping[str
         names = classes[model["kind"]]._parameter_constraints.keys() & _PARAMETERS_OF_VERSION_1.keys()
         model["parameters"] |= {name: _PARAMETERS_OF_VERSION_1[name] for name in names}
 
+    for column in content["input"]["columns"]:
+        if column["levels_are_labels"]:
+            column["levels"]["tuple"] = list(map(_with_plain_edges, column["levels"]["tuple"]))
+
     n_outputs = content["input"]["n_outputs"]
     require(
         n_outputs == arrays[trees[0]["nodes"]["value"]["array"]].shape[1], "the outputs do not fit the trees"
     )
     content["input"]["target_names"] = {"tuple": [None] * n_outputs}
+
+
+def _with_plain_edges(category: Any) -> Any:
+    """Version 1 holds an interval that came from Arrow as the `repr` of its edges."""
+    interval = isinstance(category, str) and _ARROW_INTERVAL.fullmatch(category)
+    return "{{'left': {}, 'right': {}}}".format(*map(_edge, interval.groups())) if interval else category
+
+
+def _edge(text: str) -> object:
+    """The time or duration that `text` is the `repr` of, or else `text`."""
+    if of_pandas := re.match(r"Time(?:stamp|delta)\('(.+?)'", text):
+        return of_pandas[1]
+    parts = {unit: int(number) for unit, number in re.findall(r"(days|\w*seconds)=(-?\d+)", text)}
+    if text.startswith("datetime.timedelta("):
+        return str(dt.timedelta(**parts)).replace(",", "")  # a comma parts the edges
+    if not (found := re.match(r"datetime\.datetime\(([\d, ]*\d)", text)):
+        return text
+    fields: list[Any] = list(map(int, found[1].split(",")))
+    if name := re.search(r"(?:DstTzInfo|StaticTzInfo|key=) ?'(.+?)'", text):
+        return dt.datetime(*fields, fold=int("fold=1" in text)).replace(tzinfo=ZoneInfo(name[1]))
+    minutes = int(fixed[1]) if (fixed := re.search(r"FixedOffset\((-?\d+)", text)) else 0
+    zone = dt.timezone(dt.timedelta(**parts, minutes=minutes))
+    return dt.datetime(*fields).replace(tzinfo=zone if "tzinfo=" in text else None)
