@@ -18,10 +18,11 @@ sums value * chance below each branch, and credits the branch's column with that
 The credits are added as integers, so every device gives the same bits, however the rows are grouped.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import NamedTuple
+from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 from scipy.special import roots_sh_legendre
@@ -47,6 +48,8 @@ FIXED_POINT_ONE = 2.0**61
 """No credit, and no Shapley value, is more than twice the largest leaf value."""
 
 _quadrature = cache(roots_sh_legendre)
+_kept: "WeakKeyDictionary[Tree, tuple[list[ref[Tree]], list[_Batch]]]" = WeakKeyDictionary()
+"""Under a model's first tree: all its trees, and their batches."""
 
 
 def expected_value(trees: Sequence[Tree]) -> np.ndarray:
@@ -71,14 +74,25 @@ def shap_values(
         result = namespace_of(table.values).zeros((table.n_rows, table.n_columns, *shape))
     flat = result.reshape(table.n_rows, table.n_columns, shape[0] * shape[1])
     with backend.session():
-        for nodes in in_batches(trees, BATCH_NODES):
-            if len(nodes.splits) and len(wanted):
-                _Batch(backend, nodes, wanted, len(trees)).add_to(flat, table, n_threads)
+        for batch in _batches(backend, trees, wanted, keep=backend.xp is np and table.n_rows < FEWEST_ROWS):
+            batch.add_to(flat, table, n_threads)
     with device_of(result):
         for output, count in enumerate(n_classes.tolist()):
             for code in range(count - 1):
                 result[:, :, output, count - 1] -= result[:, :, output, code]
     return result
+
+
+def _batches(backend: Backend, trees: Sequence[Tree], wanted: np.ndarray, keep: bool) -> "Iterable[_Batch]":
+    """Making them costs more than explaining a few rows, so such a call may `keep` them for the next."""
+    parts = (nodes for nodes in in_batches(trees, BATCH_NODES) if len(nodes.splits) and len(wanted))
+    batches = (_Batch(backend, nodes, wanted, len(trees)) for nodes in parts)
+    if not keep:
+        return batches
+    members, kept = list(map(ref, trees)), _kept.get(trees[0])
+    if kept is None or kept[0] != members:
+        kept = _kept[trees[0]] = members, list(batches)
+    return kept[1]
 
 
 def _refuse_infinite(table: Table) -> None:

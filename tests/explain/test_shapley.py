@@ -1,6 +1,8 @@
+import gc
 import itertools
 import math
 import tracemalloc
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -190,3 +192,16 @@ def test_bad_input_is_refused_as_predict_refuses_it():
         model.shap_values([[0, np.inf]])
     with pytest.raises(ValueError, match="features"):
         model.shap_values([[0]])
+
+
+def test_kept_tables_follow_the_trees_and_go_with_them():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    forest = RandomForestRegressor(4, random_state=0, device="cpu").fit(X, X.sum(axis=1))
+    for n_trees in 4, 4, 2:
+        del forest.estimators_[n_trees:]
+        np.testing.assert_array_equal(forest.shap_values(X[:2]), forest.shap_values(X)[:2])
+    tree = weakref.ref(forest.estimators_[0].tree_)
+    assert tree() in shapley._kept
+    del forest
+    gc.collect()
+    assert tree() is None
