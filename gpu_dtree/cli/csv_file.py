@@ -24,7 +24,7 @@ ONE_TABLE = "Keep one table, with one header, in the file."
 logging.getLogger("bs4.dammit").disabled = True  # its failures are reported as errors
 csv.field_size_limit(2**31 - 1)  # under the wrong separator, a whole line is one field
 _NUMBER_BUT_NO_YEAR = r"(?!20\d\d$)-?[\d.,]+"  # a year may be a title
-_NOT_WESTERN = r"\b[À-ÖØ-öø-ÿ]{2,}\b|[^\0-\x7f\xa0]{4}"  # how other scripts come out in Windows-1252
+_NOT_WESTERN = r"\b[À-ÖØ-öø-ÿ]{2,}\b|[^\0-\x7f\xa0]{4}|[ÂÃ][¡-¿]"  # other scripts, and UTF-8
 _GROUPED = r"(?<![\w.,])[1-9]\d?\d?\.\d{3}(?![\w.,])"
 _FRACTION = rf"(?<![\w.,])(?!{_GROUPED})\d+\.\d+(e[+-]?\d+)?(?![\w.,])"
 
@@ -34,19 +34,21 @@ def _decode(path: Path, given: str | None, stored: str | None) -> str:
     if given or not data:
         return data.decode(given or "utf-8")
     decoded = UnicodeDammit(data, user_encodings=["utf-8", stored or "windows-1252"])
-    text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf"
-    is_guess = not used.startswith("utf") and used != str(stored).lower()
-    if decoded.contains_replacement_characters or (is_guess and re.search(_NOT_WESTERN, text)):
+    text = decoded.unicode_markup or ""
+    used = "" if decoded.contains_replacement_characters else decoded.original_encoding
+    if used in ("utf-8", str(stored).lower(), decoded.detector.sniffed_encoding):
+        return text
+    if used != "windows-1252" or re.search(_NOT_WESTERN, text):
         raise ValueError("It is not UTF-8, and does not look like Windows-1252. Pass --encoding.")
-    if is_guess and (word := re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", text)):
-        warnings.warn(f"{path} was read as {used}. If {word[0]!r} is wrong, pass --encoding.", stacklevel=1)
+    example = next(re.finditer(r"\b\w*[^\0-\x7f]\w*|[^\0-\x7f]", text))[0]
+    warnings.warn(f"{path} was read as {used}. If {example!r} is wrong, pass --encoding.", stacklevel=1)
     return text
 
 
 def read_csv(path: Path, expected: Collection[str], options: Namespace) -> tuple[pa.Table, np.ndarray]:
     """The rows below the header, and which of them hold anything."""
-    text = _decode(path, options.given_encoding, options.encoding).replace("\ufeff", "")
-    text = re.sub(r"\n[ \t]+(?=\n|\Z)", "\n", text.replace("\r\n", "\n").replace("\r", "\n"))
+    text = _decode(path, options.given_encoding, options.encoding)
+    text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
     if not text.strip() or "\0" in text[:2]:
         raise ValueError("It is empty, or it is not text in this encoding (see --encoding).")
     lines = text.split("\n", HEADER_SEARCH_LINES)[:HEADER_SEARCH_LINES]
@@ -54,6 +56,8 @@ def read_csv(path: Path, expected: Collection[str], options: Namespace) -> tuple
     separator, header, n_above = _find_header(lines, expected, likeliest.replace(r"\t", "\t"))
     # Titles are blanked rather than removed, so that messages give the file's own line numbers.
     text = "\n" * n_above + text.split("\n", n_above)[-1]
+    empty_row = re.escape(separator * (len(header) - 1))  # which may be tabs
+    text = re.sub(rf"\n(?!{empty_row}\n)[^\S\n]+(?=\n|\Z)", "\n", text)
     unsure = separator != "," and not options.decimal and "." in text and not re.search(_FRACTION, text)
     if unsure and (found := re.search(_GROUPED, text)):
         raise ValueError(f"The point in {found[0]} may group thousands. Pass --decimal point or comma.")
@@ -90,7 +94,8 @@ def _find_header(lines: list[str], expected: Collection[str], first: str) -> tup
     for fields in above:
         numbers = [re.fullmatch(_NUMBER_BUT_NO_YEAR, field) for field in fields + header]
         is_data = numbers[0] or (any(numbers) and len(fields) >= len(header))
-        if is_data or (len(fields) > 1 and fields is not above[-1] and names.intersection(fields)):
+        is_header = len(fields) > 1 and (names.intersection(fields) or len(fields) == len(above[-1]) > 2)
+        if is_data or (is_header and fields is not above[-1]):
             raise ValueError(f"Line {n_above + 1} is a header below other rows of data. {ONE_TABLE}")
     return separator, header, n_above
 

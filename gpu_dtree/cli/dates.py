@@ -61,6 +61,7 @@ def read_dates(text: pa.Array, options: Namespace, zone: str | None = None) -> l
         FROM (SELECT v, coalesce({}::TIMESTAMPTZ, {}::TIMESTAMPTZ) AS t FROM texts)
     """.format(*((formatted, iso) if stated else (iso, formatted)))  # ISO is quicker than many formats
     common = {"iso": _ISO, "two_digits": "%y" in (stated or ""), "first_year": options.first_year or 1970}
+    text = pc.replace_substring_regex(text, r"\p{Z}", " ")
     with connect() as database:
         database.execute("SET TimeZone = ?", [zone or "UTC"]).register("texts", pa.table({"v": text}))
         return [

@@ -45,8 +45,8 @@ def guess_kind(column: RawColumn) -> ColumnKind | None:
     if stated and read_dates(sample, column.options)[0]["time"].null_count < len(sample) / 2:
         return "datetime"
     if pc.all(matches(sample, NUMBER)).as_py():
-        is_code = pc.all(pc.ascii_is_decimal(sample)).as_py() and pc.any(matches(sample, r"0\d+")).as_py()
-        return "nominal" if is_code else "numeric"
+        is_whole = pc.all(pc.ascii_is_decimal(sample)).as_py()  # 007 is a code, and so is what no int64 holds
+        return "nominal" if is_whole and pc.any(matches(sample, r"0\d+|\d{20,}")).as_py() else "numeric"
     if pc.all(matches(sample, "true|false")).as_py():
         return "boolean"
     return "datetime" if _mostly(sample, DATE) else "numeric" if _mostly(sample, _NUMBER_LIKE) else "nominal"

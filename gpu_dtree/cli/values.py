@@ -25,7 +25,7 @@ class RawColumn:
     def categories(self) -> Values:
         if is_number(self.values) and not pa.types.is_decimal(self.values.type):
             return pc.if_else(is_present(numbers := self.numbers()), numbers, None).dictionary_encode()
-        return map_distinct(self.text(), tidy)
+        return map_distinct(self.text(), lambda text: tidy(text) or None)
 
     def booleans(self) -> Values:
         valid = matches(self.text(), r"true|false|[01](\.0)?")

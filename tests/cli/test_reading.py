@@ -62,6 +62,7 @@ def as_csv(texts):
         pytest.param(CLEAN.encode("utf-16-be"), ["--encoding", "utf-16-be"], id="utf-16 without"),
         pytest.param(CLEAN.replace("a\n", "a\r\n").replace("y\n", "y\r"), [], id="mixed line ends"),
         pytest.param(CLEAN.replace("a\n", "a\n  \n") + " \t", [], id="lines of spaces"),
+        pytest.param(CLEAN.replace("a\n", "a\n\u00a0\n"), [], id="lines of no-break spaces"),
         pytest.param("Report,Sales\nRows,4\n\n" + CLEAN, [], id="export details"),
         pytest.param(CLEAN.replace(',"', ', "'), [], id="space before a quote"),
     ],
@@ -134,6 +135,9 @@ def test_a_url_is_only_ever_a_local_path(shell):
         ),
         (["2024-01-01 00:00:00.00000003"], [], [pd.Timestamp("2024-01-01 00:00:00.000000030")]),
         ([2**60, 2**60 + 1], [], [2**60, 2**60 + 1]),
+        ([10**23, 10**23 + 1], [], [str(10**23), str(10**23 + 1)]),
+        (["2024-01-01 9:00\u202fPM"], [], [datetime(2024, 1, 1, 21)]),
+        (["u", "\u200b"], [], ["u", None]),
         (["1.5", "-999.0"], ["--missing=-999"], [1.5, None]),
         (["1.200", "0.5"], [], [1.2, 0.5]),
         (["far north", "far\u00a0north", "\u00a0far north\u200b"], [], ["far north"] * 3),
@@ -212,6 +216,25 @@ def test_windows_1252_is_read_and_named(shell):
     shell.fit("x,y\n1,€ “Zürich”\n".encode("cp1252"))
     assert "windows-1252" in shell.err
     assert shell.predict("x\n1\n") == ["€ “Zürich”"]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("да", "cp1251"),
+        ("東京", "shift_jis"),
+        ("男性", "shift_jis"),
+        ("北京", "gbk"),
+        ("ZÃ¼rich é", "cp1252"),
+    ],
+)
+def test_other_encodings_are_not_taken_for_windows_1252(shell, text, encoding):
+    assert "--encoding" in shell.fit_error(f"x,y\n{text},1\n".encode(encoding))
+
+
+def test_a_row_of_bare_tabs_gets_a_prediction(shell):
+    shell.fit("p,q,y\n1,1,a\n2,2,b\n")
+    assert len(shell.predict("p\tq\n1\t1\n\t\n2\t2\n")) == 3
 
 
 @pytest.mark.parametrize(("text", "encoding"), [("café", "latin-1"), ("東京", "shift_jis")])
