@@ -1,107 +1,66 @@
-"""Forests on a real cluster of worker processes, on loopback."""
+"""Workers that each have the whole table, and predictions."""
 
-import os
-
+import dask.array as da
 import numpy as np
-import pandas as pd
 import pytest
-from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
+from distributed import get_task_stream
 
-from gpu_dtree import RandomForestClassifier, RandomForestRegressor
-from tests.estimators.comparing import assert_same_forest
+import gpu_dtree.dask
+from gpu_dtree import MultiwayTreeClassifier, RandomForestClassifier, RandomForestRegressor
+from tests.dask.clusters import fit_both_ways, in_partitions, mixed_frame
 
-distributed = pytest.importorskip("distributed")
-da = pytest.importorskip("dask.array")
-dd = pytest.importorskip("dask.dataframe")
-on_dask = pytest.importorskip("gpu_dtree.dask")
-
-rng = np.random.default_rng(0)
-X = rng.normal(size=(300, 5))
-y = X[:, 0] * X[:, 1] + rng.normal(size=300)
-FRAME = pd.DataFrame({"size": X[:, 0], "tree": rng.choice(["ash", "elm", "oak", None], 300)})
-LABELS = pd.Series(np.where((y > 0) ^ (FRAME.tree == "elm"), "keep", "fell"))
+FRAME, Y = mixed_frame(300)
+X = FRAME[["size", "age", "gaps"]].to_numpy()
 
 
-@pytest.fixture(scope="module")
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1, "memory_limit": 0}
-    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(n_workers=2, **options) as cluster, distributed.Client(cluster) as client:
-        yield client
-
-
-def test_the_cluster_gives_the_forest_of_one_process(client):
-    weights = rng.integers(0, 4, 300)
+def test_a_forest_on_a_table_that_fits_is_shared_by_trees(client):
+    weights = np.random.default_rng(0).integers(0, 4, 300)
     forest = RandomForestRegressor(51, max_features=2, oob_score=True, random_state=1, device="cpu")
-    alone = clone(forest).fit(X, y, weights)
-    with distributed.get_task_stream(client) as stream:
-        assert on_dask.fit(forest, X, y, weights, client=client) is forest
-    assert len({task["worker"] for task in stream.data}) == 2
-    assert_same_forest(forest, alone)
-    assert (forest.oob_score_, forest.device_) == (alone.oob_score_, "cpu")
+    with get_task_stream(client) as stream:
+        fit_both_ways(client, forest, (X, Y, weights))
+    assert len({task["worker"] for task in stream.data if task["key"].startswith("grow_alone")}) == 3
+    assert forest.device_ == "cpu"
+
+
+def test_dask_frames_and_the_current_client(client, capsys):
+    forest = RandomForestClassifier(4, random_state=3, verbose=1)
+    with client.as_current():
+        fit_both_ways(None, forest, (FRAME, Y > 1), (in_partitions(FRAME, 9, 200), in_partitions(Y > 1, 150)))
+    assert "100%" in capsys.readouterr().err
+
+
+def test_one_worker_grows_a_multiway_tree(client):
+    fit_both_ways(client, MultiwayTreeClassifier(), (FRAME, Y > 1), (in_partitions(FRAME, 100), Y > 1))
 
 
 @pytest.mark.parametrize("send_ahead", [False, True])
-def test_dask_arrays(client, send_ahead):
-    targets = np.c_[y, -y]
-    forest = RandomForestRegressor(1, random_state=2)
-    on_dask.fit(forest, da.from_array(X, (70, 2)), da.from_array(targets, 100), client=client)
-    assert_same_forest(forest, clone(forest).fit(X, targets))
+def test_predicting_for_an_array(client, send_ahead):
+    forest = RandomForestRegressor(1, random_state=2).fit(X, np.c_[Y, -Y])
     expected = forest.predict(X)
-    lazy = on_dask.predict(forest, da.from_array(X, ((100, 200), 2)), client=client if send_ahead else None)
-    forest.fit(X, targets + 1)
+    lazy = gpu_dtree.dask.predict(
+        forest, da.from_array(X, ((100, 200), 2)), client=client if send_ahead else None
+    )
+    forest.fit(X, np.c_[Y, Y])
     assert lazy.chunks == ((100, 200), (2,))
-    np.testing.assert_array_equal(lazy.compute(), expected)
+    np.testing.assert_array_equal(client.compute(lazy, sync=True), expected)
 
 
-def test_dask_frames(client, capsys):
-    parts = dd.from_pandas(FRAME, npartitions=3)
-    forest = RandomForestClassifier(4, random_state=3, verbose=1)
-    on_dask.fit(forest, parts, dd.from_pandas(LABELS, npartitions=2))
-    assert "100%" in capsys.readouterr().err
-    assert_same_forest(forest, clone(forest).fit(FRAME, LABELS))
-    np.testing.assert_array_equal(on_dask.predict(forest, parts).compute(), forest.predict(FRAME))
-    last = on_dask.predict_proba(forest, parts.map_partitions(lambda part: part.loc[250:]), client=client)
-    np.testing.assert_array_equal(last.compute(), forest.predict_proba(FRAME[250:]))
+def test_predicting_for_a_frame(client):
+    forest, parts = (
+        RandomForestClassifier(4).fit(FRAME, np.where(Y > 1, "keep", "fell")),
+        in_partitions(FRAME, 0, 99),
+    )
+    labels, shares = (
+        gpu_dtree.dask.predict(forest, parts),
+        gpu_dtree.dask.predict_proba(forest, parts, client=client),
+    )
+    np.testing.assert_array_equal(client.compute(labels, sync=True), forest.predict(FRAME))
+    np.testing.assert_array_equal(client.compute(shares, sync=True), forest.predict_proba(FRAME))
 
 
-def test_an_error_on_a_worker_comes_back_and_keeps_the_earlier_fit(client):
-    forest = RandomForestRegressor(2).fit(X, y)
-    trees = forest.estimators_
-    with pytest.raises(ValueError, match="infinity in column 'x0'"):
-        on_dask.fit(forest, np.full_like(X, np.inf), y, client=client)
-    assert forest.estimators_ is trees
-
-
-def test_wrong_arguments(client):
-    with pytest.raises(TypeError, match="DummyClassifier"):
-        on_dask.fit(DummyClassifier(), X, y > 0, client=client)
-    forest = RandomForestRegressor(2).fit(X, y)
+def test_wrong_arguments_to_predict():
+    forest = RandomForestRegressor(2).fit(X, Y)
     with pytest.raises(ValueError, match="Dask array"):
-        on_dask.predict(forest, X)
+        gpu_dtree.dask.predict(forest, X)
     with pytest.raises(ValueError, match="classifier"):
-        on_dask.predict_proba(forest, da.from_array(X))
-
-
-def die_while_growing(folder):
-    """Run on a worker: make its process end abruptly once it has sorted and grown its trees."""
-    from gpu_dtree.dask import growing
-
-    grow_trees = growing.grow_trees
-
-    def grow_and_die(*arguments):
-        grow_trees(*arguments)
-        (folder / str(os.getpid())).touch()
-        os._exit(1)
-
-    growing.grow_trees = grow_and_die
-
-
-@pytest.mark.parametrize("n_deaths", [1, 2])
-def test_workers_that_die_midway_change_nothing(client, tmp_path, n_deaths):
-    client.wait_for_workers(2)
-    client.run(die_while_growing, tmp_path, workers=list(client.nthreads())[:n_deaths])
-    forest = on_dask.fit(RandomForestClassifier(6, random_state=4), FRAME, LABELS, client=client)
-    assert len(list(tmp_path.iterdir())) == n_deaths
-    assert_same_forest(forest, clone(forest).fit(FRAME, LABELS))
+        gpu_dtree.dask.predict_proba(forest, da.from_array(X))
