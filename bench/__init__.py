@@ -6,4 +6,5 @@ worker.py      inside that process: build the data, check, warm up, time
 ours.py        our calls; checks.py holds what they must pass first
 peers.py       the calls of scikit-learn, shap, cuML and XGBoost
 report.py      the results as Markdown
+cluster.py     the goals for one tree on a cluster; run it as `python -m bench.cluster`
 """

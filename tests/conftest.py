@@ -22,10 +22,12 @@ def pytest_addoption(parser):
         "--switch", action="append", default=[], metavar="NAME=VALUE", help="a setting of the simulated GPU"
     )
     parser.addoption("--every-variant", action="store_true", help="compile all variants of the kernels")
+    parser.addoption("--large", action="store_true", help="also run the tests that take gigabytes")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a real GPU")
+    config.addinivalue_line("markers", "large: runs only with --large")
     required = config.getoption("--simulate")
     # One process has room for one driver.
     has_driver = not required and driver.driver_version() is not None
@@ -41,6 +43,8 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not item.config.stash[REAL_GPU]:
         pytest.skip("needs a real GPU")
+    if item.get_closest_marker("large") and not item.config.getoption("--large"):
+        pytest.skip("needs --large")
 
 
 @pytest.fixture

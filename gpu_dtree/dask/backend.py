@@ -213,7 +213,8 @@ class ColumnSharing(BackendWrapper):
             n_bits += 8 * len(won.goes_right)
         goes_right = best.goes_right
         if n_bits:  # a node that has no split reads any bits
-            places = xp.asarray(first_bit - starts).take(node) + xp.arange(level.n_rows)
+            places = xp.asarray((first_bit - starts).astype(np.int32)).take(node)
+            places += xp.arange(level.n_rows, dtype=np.int32)
             packed = xp.asarray(np.concatenate([won.goes_right for won in all_won]))
             goes_right = xp.unpackbits(packed).view(bool).take(xp.minimum(places, n_bits - 1))
         found = Found(SplitRecords(xp.asarray(splits.words)), goes_right)

@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import Any, NamedTuple, TypeVar, get_args
 
 import dask
+import dask.array as da
 import numpy as np
 from distributed import Client, get_client, worker_client
 from distributed.protocol import pickle
@@ -42,20 +43,16 @@ def fit(
     planner = _planner(estimator, share)
     client = client or get_client()
     with show_progress(client, bool(estimator.verbose)) as topic, Tasks(client) as tasks:
-        partitions = None
-        if dask.is_dask_collection(X):
+        given, partitions = {"X": X, "y": y, "sample_weight": sample_weight}, None
+        if dask.is_dask_collection(X) and hasattr(type(X), "ndim"):
             partitions = _measure(client, planner, X)
-            X = X._meta if hasattr(X, "columns") else np.empty((0, X.shape[1]))
-        call = _Call(X, partitions, planner, draw_seed(estimator.random_state), topic)
-        if not any(map(dask.is_dask_collection, (y, sample_weight))):
-            return call.run(client, estimator, y, sample_weight)
+            given["X"] = np.empty((0, X.shape[1])) if isinstance(X, da.Array) else X._meta
+        call = _Call(partitions, planner, draw_seed(estimator.random_state), topic)
+        names = [name for name, data in given.items() if dask.is_dask_collection(data)]
+        if not names:
+            return call.run(client, estimator, **given)
+        lazy = {name: tasks.compute([given.pop(name)])[0] for name in names}
         # Dask would look inside plain arguments, and pickle the parts of a forest one by one.
-        given = {"y": y, "sample_weight": sample_weight}
-        lazy = {
-            name: tasks.compute([given.pop(name)])[0]
-            for name in list(given)
-            if dask.is_dask_collection(given[name])
-        }
         task = tasks.submit(_fit_on_worker, pickle.dumps((call, _pack(estimator), given)), **lazy)
         fitted, caught = pickle.loads(tasks.results([task])[0])
     for message, category in caught:
@@ -66,20 +63,19 @@ def fit(
 
 
 class _Call(NamedTuple):
-    X: Any
-    """Without its rows, if there are `partitions`."""
     partitions: Partitions | None
     planner: Planner
     seed: int
     topic: str | None
 
-    def run(self, client: Client, estimator: Any, y: Any, sample_weight: Any) -> Any:
+    def run(self, client: Client, estimator: Any, X: Any, y: Any, sample_weight: Any) -> Any:
+        """If there are `partitions`, X has no rows and serves only for its names."""
         common = client, self.planner, self.seed, self.topic
         executor = (
             PartitionsExecutor(self.partitions, *common) if self.partitions else ClusterExecutor(*common)
         )
         with closing(executor):
-            return estimator._fit_with(executor, self.X, y, sample_weight)
+            return estimator._fit_with(executor, X, y, sample_weight)
 
 
 def _planner(estimator: Any, share: Sharing) -> Planner:
@@ -103,7 +99,7 @@ def _planner(estimator: Any, share: Sharing) -> Planner:
 
 def _measure(client: Client, planner: Planner, X: Any) -> Partitions:
     """Refuses a table that is too large as soon as enough of it has been seen."""
-    if getattr(X, "ndim", None) != 2:
+    if X.ndim != 2:
         raise ValueError("X must be a 2-D Dask array or a Dask frame, with a row for each sample.")
     rooms = planner.find_room(client, Size(0, np.zeros(X.shape[1])))
     with Tasks(client) as tasks:

@@ -20,8 +20,9 @@ _USABLE = 0.8
 """Dask pauses a worker that uses more of its limit than this."""
 _RANK_BYTES = 4
 _HOST_ROW_BYTES, _DEVICE_ROW_BYTES = 100, 40
-_MARGIN = 2
-"""A whole table *fits* if a worker has this many times the least that it needs."""
+_MARGIN = 3
+"""A whole table *fits* if a worker has this many times the least that it needs. Forests, missing
+values and 64-bit types all take more than the least."""
 
 
 class Room(NamedTuple):

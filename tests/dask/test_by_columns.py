@@ -119,7 +119,10 @@ def test_arrays_of_unknown_length_and_persisted_ones(client):
     lazy, kept = client.persist(da.from_array(np.c_[X, NUMBERS], (90, -1))), X[:, 0] > 0
     lazy = lazy[lazy[:, 0] > 0]
     fit_both_ways(
-        client, DecisionTreeRegressor(max_depth=4), (X[kept], NUMBERS.to_numpy()[kept]), (lazy[:, :5], lazy[:, 5])
+        client,
+        DecisionTreeRegressor(max_depth=4),
+        (X[kept], NUMBERS.to_numpy()[kept]),
+        (lazy[:, :5], lazy[:, 5]),
     )
 
 

@@ -1,5 +1,6 @@
 """Workers that each have the whole table, and predictions."""
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -27,6 +28,10 @@ def test_dask_frames_and_the_current_client(client, capsys):
     with client.as_current():
         fit_both_ways(None, forest, (FRAME, Y > 1), (in_partitions(FRAME, 9, 200), in_partitions(Y > 1, 150)))
     assert "100%" in capsys.readouterr().err
+
+
+def test_a_delayed_table(client):
+    fit_both_ways(client, RandomForestRegressor(2, random_state=0), (X, Y), (dask.delayed(X), Y))
 
 
 def test_one_worker_grows_a_multiway_tree(client):

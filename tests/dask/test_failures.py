@@ -50,7 +50,6 @@ def test_the_sizes_decide_what_is_shared():
     halves = {"a": slice(0, 150), "b": slice(150, 300)}
     assert plan(9, 9) is None
     assert plan(9, 2) == plan(9, 9, sharing="columns") == plan(9, 9, device=1e9) == halves
-    assert plan(0.5, 0.05, 2.1) is not None
     assert plan(0.7, 0.05, 1.9) == {"a": slice(0, 75), "c": slice(75, 300)}
     with pytest.raises(MemoryError, match="too little GPU memory"):
         plan(9, 9, device=5e8)
