@@ -214,3 +214,10 @@ def test_two_classes_take_6_bytes_a_value_and_100_a_row():
 def test_any_model_is_the_same_on_both(cuda, seed):
     case = random_case(seed, 100 * (1 + seed % 20) ** 2, forest=seed % 4 == 3)
     assert_same_trees(fit(case, "cuda"), fit(case))
+
+
+def test_dates_are_split_at_random_and_pruned_by_cross_validation():
+    X = pd.DataFrame({"at": pd.date_range("2024-01-01", periods=400, freq="ms")})
+    model = ExtraTreeClassifier(ccp_alpha="cv", random_state=0).fit(X, np.arange(400) >= 123)
+    assert model.score(X, np.arange(400) >= 123) > 0.98
+    assert "at <= 2024-01-01" in model.export_text()

@@ -25,8 +25,8 @@ def sample_features(columns: Columns, level: Level) -> np.ndarray:
     keys, n_features = level.nodes.key, columns.table.n_columns
     count = level.nodes.params.max_features or n_features
     features = np.empty((len(keys), count), np.int32)
-    for nodes in spans(len(keys), values_per_pass(np) // n_features):
-        features[nodes] = shuffled_features(keys[nodes], n_features)[:, :count]
+    for some in spans(len(keys), values_per_pass(np) // n_features):
+        features[some] = shuffled_features(keys[some], n_features)[:, :count]
 
     first, ends = (
         columns.map.of_feature[features[:, 0], 0],
