@@ -1,7 +1,6 @@
 """Read a CSV file as columns of text. Titles above the header are skipped, and no row of data is."""
 
 import csv
-import io
 import logging
 import re
 import unicodedata
@@ -10,6 +9,7 @@ from argparse import Namespace
 from collections.abc import Collection
 from functools import reduce
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -63,10 +63,11 @@ def read_csv(path: Path, expected: Collection[str], options: Namespace) -> tuple
         raise ValueError(f"The point in {found[0]} may group thousands. Pass --decimal point or comma.")
     dialect: dict[str, Any] = {"sep": separator, "quotechar": '"', "escapechar": '"', "header": False}
     dialect |= {"skiprows": n_above, "columns": {str(i): "VARCHAR" for i in range(len(header))}}
-    data, text = io.BytesIO(text.encode()), ""  # one copy of the file is enough
     hint = f". Each row needs as many values as the header, and each quote its end. {ONE_TABLE}"
-    with connect(hint) as database:
-        rows = database.read_csv(data, auto_detect=False, **dialect).to_arrow_table()
+    with TemporaryDirectory() as folder, connect(hint) as database:
+        (copy := Path(folder, "rows.csv")).write_bytes(text.encode())
+        del text  # DuckDB would need twice the memory to read it from here
+        rows = database.read_csv(str(copy), auto_detect=False, **dialect).to_arrow_table()
     table = rows.slice(1).rename_columns(header)
     _refuse_second_header(table)
     filled = reduce(pc.or_, (column.is_valid() for column in table.columns)).to_numpy()

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import duckdb
-import fsspec  # noqa: F401  (DuckDB reads from memory through it; this names it if it is absent)
 
 _CONFIG = {"autoinstall_known_extensions": "0", "autoload_known_extensions": "0", "temp_directory": ""}
 

@@ -12,9 +12,7 @@ from importlib import import_module
 
 from gpu_dtree.cli.arguments import build_parser
 
-EXTRA_OF_PACKAGE = {"matplotlib": "plot"} | dict.fromkeys(
-    ["duckdb", "pyarrow", "bs4", "fsspec", "pandas"], "cli"
-)
+EXTRA_OF_PACKAGE = {"matplotlib": "plot"} | dict.fromkeys(["duckdb", "pyarrow", "bs4", "pandas"], "cli")
 FAILED, PIPE_CLOSED = 1, 141
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)]
 

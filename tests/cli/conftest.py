@@ -14,7 +14,7 @@ class Shell:
 
     def status(self, *arguments):
         if arguments[0] in ("fit", "predict", "score", "splits"):
-            for package in ("duckdb", "bs4", "fsspec"):
+            for package in ("duckdb", "bs4"):
                 pytest.importorskip(package)
         status = main([str(argument) for argument in arguments])
         self.out, self.err = self.capsys.readouterr()

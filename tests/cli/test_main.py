@@ -99,7 +99,7 @@ def test_a_missing_extra_is_named(shell):
 
 
 def test_the_commands_for_a_new_machine_need_no_extra():
-    script = without("duckdb", "matplotlib", "pyarrow", "bs4", "fsspec", "pandas")
+    script = without("duckdb", "matplotlib", "pyarrow", "bs4", "pandas")
     done = python("-c", script + "from gpu_dtree.cli import check, demo, info, main")
     assert (done.returncode, done.stderr) == (0, "")
 
