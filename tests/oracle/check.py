@@ -102,7 +102,7 @@ def least_gain_of_a_draw(columns, n_drawn):
 
 
 def route(tree, index, node):
-    """The rows that the node's split sends left, once its threshold or categories are known to be well placed."""
+    """The rows that the node's split sends left, once its threshold or categories prove well placed."""
     problem, column = node.problem, tree.feature[index]
     assert 0 <= column < len(problem.kinds)
     values = problem.X[node.rows, column]
