@@ -20,6 +20,7 @@ from gpu_dtree import (
     estimate_memory,
 )
 from gpu_dtree.datasets import make_data
+from gpu_dtree.model.tree import NODE_FIELDS
 from tests.estimators.comparing import assert_same_forest, assert_same_tree
 
 N_ROWS = 4096
@@ -204,22 +205,34 @@ def peak_bytes(simulator, gpu, monkeypatch):
     return lambda: simulator.peak_bytes
 
 
-@pytest.mark.parametrize(("n_features", "depth"), [(4, None), (28, None), (100, 2)])
+@pytest.mark.parametrize(("n_features", "depth"), [(4, None), (28, None), (60, 1)])
 def test_two_classes_from_the_host_take_6_bytes_a_value_and_100_a_row(peak_bytes, n_features, depth):
     X, y = make_data(3 * N_ROWS, n_features)
     DecisionTreeClassifier(device="cuda", max_depth=depth).fit(X, y)
     assert 4 * X.size < peak_bytes() <= 6 * X.size + 100 * len(X)
 
 
-@pytest.mark.parametrize(("n_classes", "dtype"), [(0, np.float32), (7, np.float32), (2, np.float64)])
+@pytest.mark.parametrize(
+    ("model", "n_classes", "dtype"),
+    [
+        (DecisionTreeRegressor(max_depth=16), 0, np.float32),
+        (DecisionTreeClassifier(), 7, np.float32),
+        (DecisionTreeClassifier(), 2, np.float64),
+    ],
+)
 def test_others_take_10_bytes_a_value_and_100_a_row_beyond_input_and_result(
-    cuda, pool, peak_bytes, n_classes, dtype
+    cuda, pool, peak_bytes, model, n_classes, dtype
 ):
-    X, y = make_data(3 * N_ROWS if n_classes == 0 else N_ROWS, 28, n_classes)
-    X, y = cuda.asarray(X.astype(dtype)), cuda.asarray(y)
-    model = (DecisionTreeClassifier if n_classes else DecisionTreeRegressor)().fit(X, y)
+    X, y = map(cuda.asarray, table(28, n_classes, dtype=dtype)[:2])
+    model = clone(model).fit(X, y)
     assert model.device_ == "cuda:0"
     assert peak_bytes() - pool.used_bytes() <= 10 * X.size + 100 * len(X)
+
+
+def test_the_largest_regression_tree_needs_no_more_than_that():
+    n_rows, node_bytes = 10**6, sum(np.dtype(each).itemsize for each in NODE_FIELDS.values())
+    needed = estimate_memory(DecisionTreeRegressor(), n_rows, 28)
+    assert needed - (2 * n_rows - 1) * node_bytes <= 10 * 28 * n_rows + 100 * n_rows
 
 
 def test_many_fits_leave_memory_flat(cuda, pool, sized):

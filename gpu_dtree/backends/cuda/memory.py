@@ -1,9 +1,8 @@
 """How much device memory a fit needs, stage by stage. It needs no CuPy.
 
-A fit reserves this much before it starts, and `estimate_memory` reports it.
+The check in reservation.py uses it, and `estimate_memory` reports it.
 """
 
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 from gpu_dtree import criteria
@@ -116,14 +115,8 @@ class Footprint(NamedTuple):
             return 0 if self.in_place else self.params.n_rows * self.n_features * self.value_bytes
         return INDEX_BYTES * self.buffer_columns * pitch_of(self.params.n_rows)
 
-    def scratch_bytes(self, narrow: bool = False) -> int:
-        """What reading the table, sorting it and growing a tree take in turn, beside the buffer.
-
-        `narrow` counts only the levels that are far from the widest.
-        """
-        if narrow:
-            depth = min(self.params.max_depth or 64, max(1, self.params.n_rows.bit_length() - 7))
-            return self._replace(params=replace(self.params, max_depth=depth)).scratch_bytes()
+    def scratch_bytes(self) -> int:
+        """What reading the table, sorting it and growing a tree take in turn, beside the buffer."""
         n_rows, table_row_bytes = self.params.n_rows, self.n_features * self.value_bytes
         reading = 0 if self.on_device else min(n_rows * table_row_bytes, max(CHUNK_BYTES, table_row_bytes))
         sorting = self.sort_features * _SORT_BYTES[self.wide_keys] * self.is_sorted

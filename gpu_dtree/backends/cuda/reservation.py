@@ -1,4 +1,4 @@
-"""The memory check. A fit allocates all that it needs, so a refusal is certain under any allocator."""
+"""The memory check. Unless memory is plentiful, a fit allocates its whole need, so a refusal is certain."""
 
 from contextlib import suppress
 
@@ -9,6 +9,9 @@ from gpu_dtree.arrays import Array
 from gpu_dtree.backends.cuda.memory import Footprint
 from gpu_dtree.backends.cuda.workspace import DeviceFull, current_workspace
 
+_ROUNDING = 4096
+"""Allocators round each block up."""
+
 
 def reserve(footprint: Footprint, more_bytes: int = 0) -> tuple[Array, int]:
     """Set growth's scratch aside. Return the bytes of the fit's buffer, and the memory that is left.
@@ -18,16 +21,19 @@ def reserve(footprint: Footprint, more_bytes: int = 0) -> tuple[Array, int]:
     workspace, least, scratch = current_workspace(), footprint.buffer_bytes(), footprint.scratch_bytes()
     useful = (least + scratch) * (128 if footprint.params.shares_columns else 8)
     left = max(0, workspace.make_room(useful) - least - scratch)
-    # With plenty left, the widest level's nodes can wait: few trees have as many as the need allows for.
+    # With plenty left in a quick allocator, scratch can wait. Few trees are as wide as the need allows for.
     is_roomy = workspace.has_pool and left > 4 * scratch
     for size, spare_bytes in dict.fromkeys([(least + min(more_bytes, left // 4), left), (least, 0)]):
         with suppress(DeviceFull):
             buffer = cp.ndarray(size, np.uint8, workspace.lend(size))
-            workspace.reserve(footprint.scratch_bytes(narrow=is_roomy and bool(spare_bytes)))
+            workspace.reserve(0 if is_roomy and spare_bytes else scratch)
             return buffer, spare_bytes
         buffer = None
     held = workspace.held_bytes()  # the targets and weights, and a Splitter's copy of X
-    needed, free = max(footprint.total_bytes(), held + least + scratch), held + workspace.free_bytes()
+    needed, free = (
+        max(footprint.total_bytes(), held + least + scratch + _ROUNDING),
+        held + workspace.free_bytes(),
+    )
     raise MemoryError(
         f"This fit needs {needed:,} bytes of memory on cuda:{cp.cuda.runtime.getDevice()}, but {free:,} are "
         f"free{', in blocks that are too small' * (free >= needed)}. "

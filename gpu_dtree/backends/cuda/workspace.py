@@ -4,8 +4,8 @@ While a workspace is open, it is CuPy's allocator in this thread. It takes block
 and lends them to arrays. So it can give them back after a failure, although a traceback still names those
 arrays. Nothing that is older than a call may therefore keep an array that the call made.
 
-A fit reserves its whole need before it starts, and cuts its arrays from that with a private pool. That costs
-no more than CuPy's own pool, whatever the user's allocator is. Only the trees outlive a fit: see `keep`.
+A fit cuts its many arrays from a few blocks with a private pool, which is as quick as CuPy's own whatever the
+user's allocator is. Only the trees outlive a fit: see `keep`.
 """
 
 import threading
