@@ -69,5 +69,6 @@ class SplitCurve:
         if field not in self._known:
             with self._sweep.ordered.backend.session():
                 sides = self._sweep.ordered.sides(self._sweep.n_left, field)
-                self._known[field] = [move_to(self._gpu, side) for side in sides]
+                sides = [move_to(self._gpu, side) for side in sides]
+            self._known[field] = sides  # only now: a session that fails takes its arrays back
         return self._known[field]

@@ -77,10 +77,11 @@ class Splitter:
         if sample_weight is not None:
             targets = replace(targets, weights=read_weights(adopt(sample_weight), table.n_rows))
         shape = (n_nodes, table.n_columns) if per_feature else (n_nodes,)
-        with backend.session():
+        with backend.session(for_fit=True):
             prepared = self._prepared if targets is self._targets else prepare(backend, targets, self._params)
             nodes = None if nodes is None else backend.asarray(nodes)
             arrays = split_nodes(backend, self._columns, *prepared, nodes, shape, wanted)
+            del prepared, nodes  # so that the session ends with no array in use
         return Splits(arrays, shape, self.schema_, self._has_names, self._gpu)
 
     def _sort(self, table: Table, targets: Targets) -> None:

@@ -3,12 +3,19 @@
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from sklearn.base import clone
 
-from gpu_dtree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, Splitter
+from gpu_dtree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    RandomForestClassifier,
+    Splitter,
+    split_curve,
+)
 from gpu_dtree.datasets import make_data
 from gpu_dtree.estimators import fitted_tree
 from tests.estimators.comparing import assert_same_forest, assert_same_tree
@@ -130,6 +137,16 @@ def test_a_splitter_outlives_failed_searches(simulator, pool):
     for _ in interrupted_at_each_launch(simulator, search):
         assert pool.used_bytes() == before
         np.testing.assert_array_equal(search().gain, expected)
+
+
+def test_a_curve_keeps_nothing_from_a_call_that_fails_at_its_very_end(cuda, monkeypatch):
+    X, y = make_data(80, 1, 0)
+    curve = split_curve(cuda.asarray(X), y, "squared_error")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("gpu_dtree.backends.cuda.backend.synchronize", Mock(side_effect=KeyboardInterrupt))
+        _ = curve.value_left
+    expected = split_curve(X, y, "squared_error", device="cpu").value_left
+    np.testing.assert_allclose(curve.value_left.get(), expected)
 
 
 def test_fits_from_several_threads(cuda, sized):
