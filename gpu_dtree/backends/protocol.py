@@ -175,11 +175,11 @@ class Backend(Protocol):
     name: str
     xp: Any
 
-    def session(self, for_fit: bool = False) -> AbstractContextManager[Any]:
+    def session(self, pooled: bool = False) -> AbstractContextManager[Any]:
         """The context of all work. It selects the device, and owns the arrays that are made in it.
 
-        After a failure, none of them may be used. A fit's must be dropped or passed to `keep`, or they
-        hold on to all of its memory.
+        After a failure, none of them may be used. `pooled` is for work that makes many, as a fit does. All
+        must then be dropped, or passed to `keep`, or they hold on to the others' memory.
         """
 
     def release(self, columns: Any) -> None:

@@ -61,7 +61,7 @@ def grow_together(
         sharing = RandomColumnSharing if job.params.splitter == "random" else ColumnSharing
         inner = for_learner(select_backend(job.device, table, len(seeds)), job.params)
         backend: Any = sharing(inner, exchange, share, first_feature)
-        with backend.session(for_fit=True):
+        with backend.session(pooled=True):
             grower = make_grower(backend, table, job.targets, job.params, seeds, job.bootstrap)
             # `grow_trees` would let a worker that runs short of memory change the batches for itself.
             batches = spans(len(seeds), grower.batch_size())

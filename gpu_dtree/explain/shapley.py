@@ -73,7 +73,7 @@ def shap_values(
         _refuse_infinite(table)
         result = namespace_of(table.values).zeros((table.n_rows, table.n_columns, *shape))
     flat = result.reshape(table.n_rows, table.n_columns, shape[0] * shape[1])
-    with backend.session():
+    with backend.session(pooled=True):
         for batch in _batches(backend, trees, wanted, keep=backend.xp is np and table.n_rows < FEWEST_ROWS):
             batch.add_to(flat, table, n_threads)
     with device_of(result):

@@ -47,7 +47,7 @@ def grow_trees(
     `progress(k)` says that k more of `len(seeds) * table.n_rows` rows have reached a leaf.
     """
     backend = for_learner(backend, params)
-    with backend.session(for_fit=True):
+    with backend.session(pooled=True):
         grower = make_grower(backend, table, targets, params, seeds, bootstrap)
         if params.multiway:
             trees = grower.grow_multiway(seeds[0], progress)

@@ -77,7 +77,7 @@ class Splitter:
         if sample_weight is not None:
             targets = replace(targets, weights=read_weights(adopt(sample_weight), table.n_rows))
         shape = (n_nodes, table.n_columns) if per_feature else (n_nodes,)
-        with backend.session(for_fit=True):
+        with backend.session(pooled=True):
             prepared = self._prepared if targets is self._targets else prepare(backend, targets, self._params)
             nodes = None if nodes is None else backend.asarray(nodes)
             arrays = split_nodes(backend, self._columns, *prepared, nodes, shape, wanted)

@@ -42,7 +42,7 @@ class CpuBackend:
     assemble = staticmethod(assemble)
     add_categories = staticmethod(add_categories)
 
-    def session(self, for_fit: bool = False) -> AbstractContextManager[None]:
+    def session(self, pooled: bool = False) -> AbstractContextManager[None]:
         # glibc hands large blocks back to the kernel until it has seen a larger one freed, up to 32 MiB. In a
         # new process, faulting temporaries in again and again would double a fit's time.
         np.empty(31 << 20, np.uint8)

@@ -53,10 +53,10 @@ class CudaBackend:
             return to_current_gpu(array)
 
     @contextmanager
-    def session(self, for_fit: bool = False) -> Iterator[None]:
+    def session(self, pooled: bool = False) -> Iterator[None]:
         with cp.cuda.Device(self.index):
             try:
-                with Workspace(for_fit).open():
+                with Workspace(pooled).open():
                     yield
                     synchronize()  # models outlive the call, and may be read on any stream
             except Exception as error:

@@ -44,13 +44,13 @@ class _Loan:
 
 
 class Workspace:
-    def __init__(self, for_fit: bool = False) -> None:
+    def __init__(self, pooled: bool = False) -> None:
         """One that opens inside another is independent of it."""
         outer = _current.get(None)
         self._allocator: Any = outer._allocator if outer else cp.cuda.get_allocator()
         owner = getattr(self._allocator, "__self__", None)
         self._users_pool = owner if isinstance(owner, cp.cuda.MemoryPool) else None
-        self._private_pool = cp.cuda.MemoryPool(self.lend) if for_fit else None
+        self._private_pool = cp.cuda.MemoryPool(self.lend) if pooled else None
         self._loans: WeakSet[_Loan] = WeakSet()
         self._proven_bytes = 0
 
@@ -100,7 +100,7 @@ class Workspace:
         return self._users_pool is not None
 
     def reserve(self, size: int) -> None:
-        """Set a block aside for the arrays to come. Outside a fit, only prove that there is one."""
+        """Set a block aside for the arrays to come. Without a private pool, only prove that there is one."""
         (self._private_pool.malloc if self._private_pool else self.lend)(size)
 
     def held_bytes(self) -> int:
@@ -180,7 +180,7 @@ def current_workspace() -> Workspace:
 
 
 def _empty_retired_pools() -> None:
-    """CuPy never frees the blocks of a dropped pool, so a fit's is held until its last array has gone."""
+    """CuPy never frees the blocks of a dropped pool, so one is held until its last array has gone."""
     for _ in range(len(_retired_pools)):
         with suppress(IndexError):  # another thread was quicker
             device, pool = _retired_pools.popleft()
