@@ -118,6 +118,21 @@ def test_an_outlier_that_can_be_split_off_is():
     assert fitted.threshold[:2].tolist() == [98.5, 48.5]
 
 
+@pytest.mark.parametrize(
+    ("weights", "threshold"), [(None, 4.5), ([1] * 9 + [3], 5.5), ([0.5] * 9 + [1.5], 5.5)]
+)
+def test_of_splits_that_gain_nothing_the_most_even_wins(weights, threshold):
+    y = np.arange(10) == 3
+    assert tree().fit(np.arange(10)[:, None], y * 1.0, weights).tree_.threshold[0] == threshold
+
+
+def test_targets_that_are_mostly_zero_give_a_shallow_tree():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2000, 4)), rng.exponential(size=2000) * (rng.random(2000) < 0.05)
+    model = tree().fit(X, y)
+    assert model.get_depth() < 30 and np.array_equal(model.predict(X), y)
+
+
 def test_categories_are_ordered_by_median_and_then_by_mean():
     targets = {"a": [0, 5, 6], "b": [1, 1, 100], "c": [4, 5, 9], "d": [-90, 7, 7], "e": [-9, 5, 5]}
     x = pd.Series(list(targets)).repeat(3)

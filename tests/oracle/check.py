@@ -151,7 +151,8 @@ def check_split(column, goes_left, node):
     )
     for rival in range(column + 1) if problem.lowest_column_wins else [column]:
         splits = columns[rival]
-        if rival == column and splits.nominal:
+        is_even = node.criterion == "absolute_error" and gain <= node.tolerance  # and not the earliest
+        if rival == column and (splits.nominal or is_even):
             break
         for candidate in np.flatnonzero(splits.gains >= gain - node.tolerance):
             other = splits.goes_left(candidate)

@@ -68,6 +68,8 @@ class Scored(NamedTuple):
 
     segment: Array
     n_left: Array
+    imbalance: Array
+    """The difference between the sides' weights, as a share of their sum."""
     score: Array
 
 
@@ -103,7 +105,8 @@ def score_splits(rows: LevelTargets, segments: Segments, wanted: Array, directio
             upper = quantiles(*ranked, addend, ranges, upper_half(side_weight)).rank.reshape(2, -1) + first
             left, right = median_between(targets.values.take(lower), targets.values.take(upper))
             allowed &= keeps_direction(nodes, node, left, right, direction.take(segment))
-    return Scored(segment, n_left, xp.where(allowed, score, NO_SPLIT))
+    imbalance = abs(side_weight[:count] - side_weight[count:]) / nodes.weight[node]
+    return Scored(segment, n_left, imbalance, xp.where(allowed, score, NO_SPLIT))
 
 
 def splittable(segments: Segments) -> Array:

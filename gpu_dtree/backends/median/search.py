@@ -13,8 +13,16 @@ from gpu_dtree.backends.hashing import tie_rank
 from gpu_dtree.backends.median import screening
 from gpu_dtree.backends.median.categories import orderings, reorder
 from gpu_dtree.backends.median.groups import raise_to
-from gpu_dtree.backends.median.scoring import ID_MASK, LevelTargets, Segments, score_splits, splittable
+from gpu_dtree.backends.median.scoring import (
+    ID_MASK,
+    LevelTargets,
+    Scored,
+    Segments,
+    score_splits,
+    splittable,
+)
 from gpu_dtree.backends.median.screening import Bins, Screen
+from gpu_dtree.backends.median.targets import PLACE_BITS
 from gpu_dtree.backends.protocol import Categories, Found, Level
 from gpu_dtree.records import BY_CATEGORY, MISSING_FIRST, NO_SPLIT, SplitRecords
 
@@ -134,7 +142,7 @@ class _Chunk:
     def __init__(self, search: Search, node: Array, sizes: np.ndarray) -> None:
         self._search, self._node, self._sizes, self._xp = search, node, sizes, search.xp
         self._score = self._xp.full((len(search.lines), len(node)), NO_SPLIT)
-        self._n_left = self._xp.full(self._score.shape, _LAST)
+        self._tie = self._xp.full(self._score.shape, _LAST)
 
     def screen_and_score(self) -> None:
         """A node's *leader*, the segment with the highest bound, sets the score that blocks must reach."""
@@ -168,16 +176,26 @@ class _Chunk:
             if screen is not None:
                 block = screen.block_of(member, segments.groups)
                 wanted &= is_open.take(block + segments.groups.spread(line * is_open.shape[1]))
-            segment, n_left, score = score_splits(search.rows, segments, wanted, search.direction(line, node))
-            number = number.take(segment)
-            raise_to(self._score.ravel(), number, score)
-            xp.minimum.at(
-                self._n_left.ravel(), number, xp.where(score == self._score.take(number), n_left, _LAST)
-            )
+            self._update(number, score_splits(search.rows, segments, wanted, search.direction(line, node)))
+
+    def _update(self, numbers: Array, scored: Scored) -> None:
+        """A segment's earliest split wins a tie, but of splits that gain nothing the most even one does.
+
+        Where most targets are equal, all of a node's splits gain nothing. The earliest would peel off one
+        row at each level.
+        """
+        xp, number = self._xp, numbers.take(scored.segment)
+        raise_to(self._score.ravel(), number, scored.score)
+        unevenness = (scored.imbalance * 2.0**PLACE_BITS).astype(np.int64) * (scored.score == 0)
+        is_best = scored.score == self._score.take(number)
+        xp.minimum.at(
+            self._tie.ravel(), number, xp.where(is_best, unevenness << PLACE_BITS | scored.n_left, _LAST)
+        )
 
     def winners(self) -> tuple[Array, Array, Array]:
-        """Each node's line, rows on the left and score. A line's earliest split wins a tie."""
+        """Each node's line, rows on the left and score."""
         xp, top = self._xp, self._score.max(axis=0)
         rank = self._search.tie_rank(xp.arange(len(self._score))[:, None], self._node)
         line = xp.where(self._score == top, rank, _LAST).argmin(axis=0)
-        return line, xp.where(top < 0, 0, self._n_left[line, xp.arange(len(line))]), top
+        n_left = self._tie[line, xp.arange(len(line))] & (1 << PLACE_BITS) - 1
+        return line, xp.where(top < 0, 0, n_left), top
