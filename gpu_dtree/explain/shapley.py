@@ -76,6 +76,7 @@ def shap_values(
     with backend.session(pooled=True):
         for batch in _batches(backend, trees, wanted, keep=backend.xp is np and table.n_rows < FEWEST_ROWS):
             batch.add_to(flat, table, n_threads)
+            del batch  # so that the session ends with no array in use
     with device_of(result):
         for output, count in enumerate(n_classes.tolist()):
             for code in range(count - 1):

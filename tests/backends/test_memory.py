@@ -246,6 +246,16 @@ def test_many_fits_leave_memory_flat(cuda, pool, sized):
     assert sum(type(each).__name__ == "Workspace" for each in gc.get_objects()) < 10
 
 
+def test_searches_and_explanations_leave_nothing_in_use(pool, gpu):
+    X, y = make_data(100, 3)
+    model, splitter = DecisionTreeClassifier(max_depth=2).fit(X, y), Splitter(X, y, device="cuda")
+    before = pool.used_bytes()
+    splitter.best_splits(np.arange(100) % 2, y=1 - y)
+    assert pool.used_bytes() == before
+    model.set_params(device="cuda").shap_values(X)
+    assert pool.used_bytes() == before
+
+
 def test_the_estimate_needs_no_cupy():
     script = """
 import sys

@@ -30,10 +30,8 @@ def reserve(footprint: Footprint, more_bytes: int = 0) -> tuple[Array, int]:
             return buffer, spare_bytes
         buffer = None
     held = workspace.held_bytes()  # the targets and weights, and a Splitter's copy of X
-    needed, free = (
-        max(footprint.total_bytes(), held + least + scratch + _ROUNDING),
-        held + workspace.free_bytes(),
-    )
+    needed = max(footprint.total_bytes(), held + least + scratch + _ROUNDING)
+    free = held + workspace.free_bytes()
     raise MemoryError(
         f"This fit needs {needed:,} bytes of memory on cuda:{cp.cuda.runtime.getDevice()}, but {free:,} are "
         f"free{', in blocks that are too small' * (free >= needed)}. "

@@ -118,9 +118,8 @@ class Workspace:
         """`free_bytes`, after a search for up to `useful` bytes that seem taken but are not."""
         if self._private_pool:
             self._private_pool.free_all_blocks()
-        release_idle_memory(
-            self._users_pool
-        )  # the rest of an idle block would count as free, but serve one size
+        # What is left of an idle block would count as free, but could serve only its own shelf.
+        release_idle_memory(self._users_pool)
         free = self.free_bytes()
         if free >= useful or (self.has_pool and not _is_integrated()):
             return free
