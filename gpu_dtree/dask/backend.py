@@ -28,6 +28,7 @@ from gpu_dtree.backends.wrapper import BackendWrapper
 from gpu_dtree.dask.exchange import Exchange
 from gpu_dtree.dask.shares import Share
 from gpu_dtree.dask.tasks import stop_if_abandoned
+from gpu_dtree.data.features import MAX_COLUMNS
 from gpu_dtree.data.table import Table
 from gpu_dtree.params import GrowthParams
 from gpu_dtree.records import NO_SPLIT, SplitRecords
@@ -241,7 +242,10 @@ class RandomColumnSharing(ColumnSharing):
     def _tie_rank(
         self, block: _Block, level: Level, sample: np.ndarray | None, feature: np.ndarray
     ) -> np.ndarray:
-        return (~split_bits(to_host(level.nodes.key), feature) >> np.uint64(1)).view(np.int64)
+        """The greatest low 32 bits win, and then the last candidate."""
+        place = feature if sample is None else super()._tie_rank(block, level, sample, feature)
+        bits = split_bits(to_host(level.nodes.key), feature).astype(np.uint32)
+        return -(bits.astype(np.int64) * MAX_COLUMNS + place)
 
     def _look_up_splits(self, block: _Block, splits: SplitRecords) -> None:
         block.columns.move_to_group_ends(splits, block.features.start)
@@ -256,11 +260,12 @@ def _params_of(features: range, params: GrowthParams) -> GrowthParams:
 
 
 def _candidates(block: _Block, sample: np.ndarray) -> np.ndarray:
-    """The block's columns among each node's sample, in order. The first of them, or any, fills the row."""
+    """The block's columns among each node's sample, in order. The last of them, or any, fills the row."""
     inside = block.has(sample)
-    order = np.argsort(~inside, axis=1, kind="stable")[:, : inside.sum(axis=1).max()]
-    features = np.take_along_axis(np.where(inside, sample - block.features.start, -1), order, axis=1)
-    return block.columns.map.candidates(np.where(features >= 0, features, np.maximum(features[:, :1], 0)))
+    counts, order = inside.sum(axis=1, keepdims=True), np.argsort(~inside, axis=1, kind="stable")
+    order = np.take_along_axis(order, np.minimum(np.arange(counts.max()), counts - 1), axis=1)
+    features = np.take_along_axis(np.where(inside, sample - block.features.start, 0), order, axis=1)
+    return block.columns.map.candidates(features)
 
 
 @contextmanager
