@@ -163,7 +163,7 @@ class _Chunk:
 
     def score(self, numbers: Array, screen: Screen | None = None, is_open: Array = None) -> None:
         """Score some segments: in full, or in the blocks of `screen` that `is_open` marks."""
-        search, xp, n_nodes = self._search, self._xp, len(self._node)
+        search, n_nodes = self._search, len(self._node)
         sizes = self._sizes[to_host(numbers) % n_nodes]
         for some, positions in batches(sizes, search.room):
             number = numbers[some]
