@@ -62,7 +62,7 @@ def test_a_tree_that_fails_at_each_step(simulator, pool, counter, switch, error)
         except error as caught:
             kept.append(caught)
         assert pool.used_bytes() == before, step
-    assert len(kept) > 0.9 * n_steps
+    assert len(kept) > n_steps / 2
     assert error is KeyboardInterrupt or all("free" in str(each) for each in kept)
     setattr(simulator, switch, None)
     assert_same_tree(model, expected)

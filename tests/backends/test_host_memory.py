@@ -87,7 +87,7 @@ def leave(n_bytes):
 
 X, y = sparse.eye_array(8000, 1000, format="csr"), np.arange(8000) % 2
 model = DecisionTreeClassifier(device="cpu", max_depth=1).fit(X[:50], y[:50])
-leave(20_000_000)
+leave(36_000_000)
 with pytest.raises(MemoryError, match="address space") as caught:
     model.fit(X, y)
 leave(int(re.search(r"[\\d,]+", str(caught.value))[0].replace(",", "")) + 16_000_000)
