@@ -94,12 +94,13 @@ def test_duckdb_loads_no_extension():
 
 
 def test_ctrl_c_in_a_query_is_not_taken_for_a_bad_file():
-    ctrl_c = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
+    ctrl_c = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs start without it
     try:
         with pytest.raises(KeyboardInterrupt), connect() as connection:
             ctrl_c.start()
-            connection.sql("SELECT sum(hash(range)) FROM range(20_000_000_000)").to_arrow_table()
+            # A second or two, since DuckDB sometimes finishes the task in hand before it stops.
+            connection.sql("SELECT sum(hash(range)) FROM range(500_000_000)").to_arrow_table()
     finally:
         ctrl_c.cancel()
         signal.signal(signal.SIGINT, previous)
