@@ -98,6 +98,8 @@ def _find_header(lines: list[str], expected: Collection[str], first: str) -> tup
         is_header = len(fields) > 1 and (names.intersection(fields) or len(fields) == len(above[-1]) > 2)
         if is_data or (is_header and fields is not above[-1]):
             raise ValueError(f"Line {n_above + 1} is a header below other rows of data. {ONE_TABLE}")
+    if sum(len(fields) > 1 for fields in above) > 1:  # an export's details, or else a narrow table of text
+        warnings.warn(f"Line {n_above + 1} is taken for the header; all above it is skipped.", stacklevel=1)
     return separator, header, n_above
 
 

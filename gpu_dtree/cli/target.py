@@ -22,7 +22,7 @@ def read_target(column: RawColumn, task: str | None, kind: ColumnKind | None) ->
     if pa.types.is_boolean(values.type):
         return values, True
     # A few words among numbers are a fault, unless the user has said that these are classes.
-    has_words = task and not kind and not pc.all(matches(column.text(), NUMBER)).as_py()
+    has_words = task and not kind and is_text(values) and not pc.all(matches(column.text(), NUMBER)).as_py()
     if (kind or guess_kind(column)) == "numeric" and not has_words:
         y = column.numbers()
         present = y.filter(is_present(y))
@@ -30,6 +30,8 @@ def read_target(column: RawColumn, task: str | None, kind: ColumnKind | None) ->
         whole = np.all(numbers == np.trunc(numbers))
         if not task and not (whole and len(numbers) <= min(FEW_CATEGORIES, max(2, len(present) // 2))):
             return y, False
+        if pa.types.is_integer(values.type):
+            return y, True
         # Labels stay as written, since 1.1 is not 1.10. But 1.0 is 1, spelled as it was first.
         labels = pc.if_else(is_present(y), column.text(), None)
         if whole and np.all(np.abs(numbers) < 2**53):
@@ -42,9 +44,7 @@ def read_target(column: RawColumn, task: str | None, kind: ColumnKind | None) ->
                 f"The target {name!r} has {len(distinct):,} different values that are not numbers, such as "
                 f"{listing(distinct[:4].to_pylist(), 3)}. Pass --task classification if each is a class."
             )
-    if pa.types.is_integer(values.type):
-        return labels.cast(values.type), True
-    integers = (is_text(values) or is_number(values)) and matches(pc.unique(labels), r"0|-?[1-9]\d{0,17}")
-    if integers and pc.all(integers).as_py():
+    integers = matches(pc.unique(labels), r"0|-?[1-9]\d{0,17}")
+    if (is_text(values) or is_number(values)) and pc.all(integers).as_py():
         return labels.cast(pa.int64()), True
     return labels.dictionary_encode(), True

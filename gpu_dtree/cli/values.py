@@ -28,6 +28,8 @@ class RawColumn:
         return map_distinct(self.text(), lambda text: tidy(text) or None)
 
     def booleans(self) -> Values:
+        if pa.types.is_boolean(self.values.type):
+            return self.values
         valid = matches(self.text(), r"true|false|[01](\.0)?")
         self.require(valid, "true or false", "Mend it, or pass --missing if it marks a gap.")
         return matches(self.text(), r"true|1(\.0)?")

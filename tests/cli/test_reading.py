@@ -67,6 +67,7 @@ def as_csv(texts):
         pytest.param(CLEAN.replace(',"', ', "'), [], id="space before a quote"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Line . is taken for the header")
 def test_spellings_of_one_table(shell, content, options):
     training = read(shell.write(content), *options)
     assert training.table.to_pydict() == TABLE

@@ -37,6 +37,11 @@ def test_a_second_header(shell, content, place):
     assert place in message and "one header" in message
 
 
+def test_skipped_lines_that_may_be_a_table_are_named(shell):
+    shell.fit("town,kind\nu,v\n\n" + HEADER + BODY)
+    assert "Line 4 is taken for the header" in shell.err
+
+
 def test_predict_drops_no_rows_above_a_fuller_header(shell):
     shell.fit("p,q,y\n1,2,a\n3,4,b\n")
     assert "Line 4" in shell.error("predict", "model", shell.write("p\n1\n2\np,q\n1,2\n"), "-o", "out.csv")
