@@ -1,6 +1,5 @@
 """What a fit may ask of the GPU. The simulator's counts are the same on every run."""
 
-
 import pytest
 
 from bench.counts import count

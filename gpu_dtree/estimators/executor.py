@@ -17,6 +17,7 @@ from gpu_dtree.data.table import Table
 from gpu_dtree.estimators.parameters import draw_seed
 from gpu_dtree.estimators.prepared import PreparedFit
 from gpu_dtree.estimators.widening import read_widened
+from gpu_dtree.growth.grower import grow_trees
 from gpu_dtree.model.tree import Tree
 
 
@@ -35,7 +36,11 @@ class Executor:
 
     def grow(self, prepared: PreparedFit, seeds: Sequence[int | None]) -> tuple[list[Tree], str]:
         """One tree for each seed, and the name of the device that grew them."""
-        return prepared.grow(seeds)
+        backend = select_backend(prepared.device, prepared.table, len(seeds))
+        training = prepared.table, prepared.targets, prepared.params
+        with prepared.progress_bar(len(seeds)) as progress:
+            trees = grow_trees(backend, *training, seeds, prepared.bootstrap, prepared.n_threads, progress)
+        return trees, backend.name
 
     def leaves(self, prepared: PreparedFit, tree: Tree) -> np.ndarray:
         """The leaf of each row of the table."""

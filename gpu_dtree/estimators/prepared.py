@@ -1,15 +1,12 @@
 """A fit with its input read and its parameters resolved: all that one process needs to grow trees."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from joblib import effective_n_jobs
 
-from gpu_dtree.backends import select_backend
 from gpu_dtree.data.table import Table, Targets
-from gpu_dtree.growth.grower import grow_trees
-from gpu_dtree.model.tree import Tree
 from gpu_dtree.params import Bootstrap, GrowthParams
 
 
@@ -27,22 +24,6 @@ class PreparedFit:
     def n_threads(self) -> int:
         """Worked out where the trees grow, which may be another machine."""
         return effective_n_jobs(self.n_jobs)
-
-    def grow(self, seeds: Sequence[int | None]) -> tuple[list[Tree], str]:
-        """One tree for each seed, and the name of the device that grew them."""
-        backend = select_backend(self.device, self.table, len(seeds))
-        with self.progress_bar(len(seeds)) as progress:
-            trees = grow_trees(
-                backend,
-                self.table,
-                self.targets,
-                self.params,
-                seeds,
-                self.bootstrap,
-                self.n_threads,
-                progress,
-            )
-        return trees, backend.name
 
     @contextmanager
     def progress_bar(self, n_trees: int) -> Iterator[Callable[[int], None] | None]:

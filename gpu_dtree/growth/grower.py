@@ -56,7 +56,11 @@ def grow_trees(
         elif backend.name == "cpu":
             trees = _grow_in_parallel(grower, seeds, n_jobs, progress)
         else:
-            trees = _grow_within_memory(grower, seeds, progress)
+            batches = _DeviceBatches(backend, seeds, grower.batch_size())
+            while batch := batches.next():
+                with batches:
+                    batches.trees += grower.grow_batch(batch, progress)
+            trees = batches.trees
         del grower  # so that the session ends with no array in use
         return trees
 
@@ -200,20 +204,29 @@ def _grow_elsewhere(grower: Grower, seeds: Seeds) -> list[Tree]:
         return grower.grow_batch(seeds)
 
 
-def _grow_within_memory(grower: Grower, seeds: Seeds, progress: Callable[[int], None] | None) -> list[Tree]:
-    """Halve the batch when memory runs out, and move finished trees to the host when they crowd it."""
-    trees: list[Tree] = []
-    size, room = grower.batch_size(), grower.backend.free_bytes() // _ROOM_SHARE
-    while len(trees) < len(seeds):
-        batch = seeds[len(trees) : len(trees) + size]
-        held = sum(array.nbytes for tree in trees for array in tree.arrays.values() if on_device(array))
-        if held > room:
-            for tree in trees:
+class _DeviceBatches:
+    """Halves the batch when memory runs out inside its `with`. Trees that crowd the GPU move to the host."""
+
+    def __init__(self, backend: Backend, seeds: Seeds, size: int) -> None:
+        self.trees: list[Tree] = []
+        self._seeds, self._size, self._room = seeds, size, backend.free_bytes() // _ROOM_SHARE
+
+    def next(self) -> Seeds:
+        batch = self._seeds[len(self.trees) : len(self.trees) + self._size]
+        self._size = len(batch)
+        if batch and self._held_bytes() > self._room:
+            for tree in self.trees:
                 tree.host_arrays()
-        try:
-            trees += grower.grow_batch(batch, progress)
-        except MemoryError:
-            if len(batch) == 1 and not 0 < held <= room:
-                raise
-            size, room = max(1, len(batch) // 2), 0
-    return trees
+        return batch
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, error_type: type | None, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, MemoryError) or (self._size == 1 and not self._held_bytes()):
+            return False
+        self._size, self._room = max(1, self._size // 2), 0
+        return True
+
+    def _held_bytes(self) -> int:
+        return sum(array.nbytes for tree in self.trees for array in tree.arrays.values() if on_device(array))

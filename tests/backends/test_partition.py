@@ -1,6 +1,7 @@
 """The partition kernel against a plain loop, over enough tiles for a long look-back."""
 
 import importlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -47,7 +48,7 @@ def check(cp, n_rows, n_columns, n_spare, shares, rounds=1):
         next_id, n_left = fate.argsort(kind="stable").argsort(), int((fate == 0).sum())
         table = np.where(fate == 2, DROPPED, next_id + TOP_BIT * fate).astype(np.uint32)
         way = {"table": cp.asarray(table)} if turn % 2 else {"bits": as_bits(cp, fate)}
-        columns = module.slide(columns, module.Routes(n_rows, 30, n_left, **way))
+        columns = module.partition(columns, SimpleNamespace(routes=module.Routes(n_rows, 30, n_left, **way)))
         expected, n_rows = np.array([partitioned(line, table) for line in expected]), int((fate < 2).sum())
         assert_array_equal(columns.indices.get()[:, :n_rows], expected)
 

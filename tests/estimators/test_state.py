@@ -19,7 +19,6 @@ from gpu_dtree import DecisionTreeClassifier, RandomForestClassifier, RandomFore
 from gpu_dtree.arrays import on_device, to_host
 from gpu_dtree.backends.cpu.backend import CpuBackend
 from gpu_dtree.device.status import GpuStatus
-from gpu_dtree.estimators import prepared
 
 X = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32)
 y = (X[:, 0] > X[:, 1]).astype(int)
@@ -45,7 +44,7 @@ def test_a_failed_first_fit_leaves_nothing(model):
 
 def test_an_interrupted_fit_leaves_the_last_one_whole(model, monkeypatch):
     before = dict(vars(model.fit(X, y)))
-    monkeypatch.setattr(prepared, "grow_trees", interrupt)
+    monkeypatch.setattr("gpu_dtree.estimators.executor.grow_trees", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(pd.DataFrame({"tree": ["ash", "oak"]}), ["a", "b"])
     assert vars(model) == before

@@ -5,8 +5,9 @@ and every struct field is 8 bytes wide, and a `Struct` takes its layout from the
 """
 
 import struct
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cupy as cp
 import numpy as np
@@ -37,8 +38,9 @@ class Struct:
         self.raw = packer.pack(*words)
         self.by_value = np.frombuffer(self.raw, dtype)  # CuPy passes a one-element NumPy array by value
 
-    def __getattr__(self, field: str) -> Any:
-        raise AttributeError(field)
+    if TYPE_CHECKING:
+
+        def __getattr__(self, field: str) -> Any: ...
 
 
 def launch(stage: str, kernel: str, threads: int, *arguments: Any, variant: Variant = _PLAIN) -> None:
@@ -49,6 +51,18 @@ def launch(stage: str, kernel: str, threads: int, *arguments: Any, variant: Vari
             each.by_value if type(each) is Struct else 0 if each is None else each for each in arguments
         ]
         function((ceil_div(threads, BLOCK),), (BLOCK,), tuple(values))
+
+
+@cache
+def compile_together(modules: tuple[tuple[str, Variant], ...], device: int) -> None:
+    """Compile stages in threads, so that a first fit waits for the slowest and not for their sum."""
+
+    def compile_one(module: Any) -> None:
+        cp.cuda.Device(device).use()
+        module.compile()
+
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(compile_one, [_module(*each) for each in modules]))
 
 
 def ceil_div(items: int, step: int) -> int:

@@ -1,8 +1,5 @@
 """From one level's sorted columns to the next's (kernels/partition.cu and kernels/group.cu)."""
 
-from collections.abc import Callable
-from functools import partial
-
 import cupy as cp
 import numpy as np
 
@@ -20,7 +17,11 @@ _DIGITS = 1 << _DIGIT_BITS
 def partition(columns: Columns, level: Level) -> Columns:
     routes, n_columns = level.routes, len(columns.map)
     if not columns.is_shared:
-        return columns if routes.bits is None and routes.table is None else slide(columns, routes)
+        if routes.bits is not None or routes.table is not None:
+            columns, moves = _in_place(columns)
+            for source, line in moves:
+                _partition_into(source, columns.buffer, line, 0, routes)
+        return columns
 
     assert routes.table is not None
     # Each root copies its rows out of the whole table's columns.
@@ -37,23 +38,17 @@ def partition(columns: Columns, level: Level) -> Columns:
     return copies
 
 
-def slide(columns: Columns, routes: Routes) -> Columns:
-    """Partition in place."""
-    return _in_place(columns, partial(_partition_into, position=0, routes=routes))
+def _in_place(columns: Columns) -> tuple[Columns, list[tuple[Array, int]]]:
+    """Where the columns will be, and the moves that get them there: some columns, and their next first line.
 
-
-def _in_place(columns: Columns, move: Callable[[Array, Array, int], None]) -> Columns:
-    """A few columns at a time `move` up or down into the buffer's spare lines.
-
-    That takes a fraction of the memory of a second copy.
+    A few at a time slide up or down into the buffer's spare lines, which takes a fraction of the memory of a
+    second copy.
     """
-    buffer, n_columns = columns.buffer, len(columns.map)
-    n_spare = min(n_columns, len(buffer) - n_columns)
-    first, groups = n_spare - columns.first, list(spans(n_columns, n_spare))
-    for group in reversed(groups) if first else groups:
-        source = buffer[columns.first + group.start : columns.first + group.stop]
-        move(source, buffer, first + group.start)
-    return columns._replace(first=first)
+    n_columns, indices = len(columns.map), columns.indices
+    n_spare = min(n_columns, len(columns.buffer) - n_columns)
+    first = n_spare - columns.first
+    moves = [(indices[group], first + group.start) for group in spans(n_columns, n_spare)]
+    return columns._replace(first=first), moves[::-1] if first else moves
 
 
 def _partition_into(source: Array, target: Array, line: int, position: int, routes: Routes) -> None:
@@ -87,12 +82,12 @@ def group_by_node(
         n_each = ceil_div(len(offsets), _DIGITS)
         arguments = level.struct.start, n_nodes, shift, n_each, offsets, scan_progress(n_each * _DIGITS)
         launch("group", "offset_groups", n_each * _DIGITS, *arguments)
-        move = partial(_group_into, level=level, is_first=shift == top, shift=shift, offsets=offsets)
         if copies is not None and shift == top:
-            move(columns.indices, copies.buffer, 0)
-            columns = copies
+            columns, moves = copies, [(columns.indices, 0)]
         else:
-            columns = _in_place(columns, move)
+            columns, moves = _in_place(columns)
+        for source, line in moves:
+            _group_into(source, columns.buffer, line, level, shift == top, shift, offsets)
     return columns
 
 

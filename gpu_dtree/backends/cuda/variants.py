@@ -46,6 +46,16 @@ class Variant(NamedTuple):
         return source(file, self.criterion), (*OPTIONS, *(f"-D{define}" for define in self.defines))
 
 
+def modules_of_fit(params: GrowthParams, has_nominal: bool) -> tuple[tuple[str, Variant], ...]:
+    """The dearest stages that a fit on sorted columns is sure to need."""
+    stages = ["node_stats", "open_nodes", "assemble"]
+    if not criteria.get(params.criterion).has_medians:
+        stages.append("best_split")
+        if has_nominal and not params.multiway:
+            stages += ["nominal", "subsets"] if params.n_channels > 1 else ["nominal"]
+    return tuple((stage, Variant.of_targets(params)) for stage in stages)
+
+
 def all_variants() -> Iterator[tuple[str, Variant]]:
     """Each stage with each of its variants."""
     yield from product(PLAIN_STAGES, [Variant()])
