@@ -13,12 +13,20 @@ from gpu_dtree.arrays import Array, spans
 from gpu_dtree.backends.bins import Binner
 from gpu_dtree.backends.column_map import ColumnMap
 from gpu_dtree.backends.cuda.columns import Columns
-from gpu_dtree.backends.cuda.launch import BLOCK, WARP, Struct, ceil_div, launch, matrix_struct
+from gpu_dtree.backends.cuda.launch import (
+    BLOCK,
+    WARP,
+    Struct,
+    ceil_div,
+    compile_together,
+    launch,
+    matrix_struct,
+)
 from gpu_dtree.backends.cuda.level import INDEX_BITS, index_bits
 from gpu_dtree.backends.cuda.memory import INDEX_BYTES, Footprint, pitch_of, spare_columns
 from gpu_dtree.backends.cuda.reservation import reserve
 from gpu_dtree.backends.cuda.transfer import device_blocks, to_current_gpu
-from gpu_dtree.backends.cuda.variants import Variant
+from gpu_dtree.backends.cuda.variants import Variant, modules_of_fit
 from gpu_dtree.backends.protocol import Samples
 from gpu_dtree.data.table import Table
 from gpu_dtree.kernel_source import constant
@@ -32,6 +40,9 @@ def presort(table: Table, params: GrowthParams, samples: Samples) -> Columns:
     n_rows, n_features, variant = table.n_rows, table.n_columns, Variant.of_values(table.values.dtype)
     footprint = Footprint.of(table, params)
     buffer, spare_bytes = _allocate(footprint)
+    compile_together(
+        ((_STAGE, variant), *modules_of_fit(params, bool(footprint.n_nominal))), buffer.device.id
+    )
     keys, n_missing = _make_keys(table, buffer, footprint.wide_keys)
     column_map = ColumnMap(table, params, n_missing)
     if len(column_map) > n_features:  # reading X again takes less memory than keeping both buffers
