@@ -103,8 +103,9 @@ def _counterpart(estimator: Any, model: Fitted, kept: np.ndarray, categorical: n
     ours = _translated_parameters(estimator, model, kept)
     shared = (ours.keys() & defaults.keys()) - {"categorical_features", "verbose"}
     vars(twin).update(copy.deepcopy({name: ours[name] for name in shared}))
-    for name in "monotonic_cst", "criterion":  # with some values, older versions refuse NaN at predict
-        if hasattr(twin, "_support_missing_values") and not twin._support_missing_values(None):
+    for name in shared & {"monotonic_cst", "criterion", "splitter"}:  # some values refuse NaN at predict
+        alone = type(twin)(**{name: getattr(twin, name)})
+        if hasattr(alone, "_support_missing_values") and not alone._support_missing_values(None):
             setattr(twin, name, defaults[name])
 
     for name in _COPIED_ATTRIBUTES:
