@@ -6,7 +6,7 @@ import numpy as np
 
 from tests.oracle.criteria import Node
 from tests.oracle.problem import are_whole, problems_of
-from tests.oracle.splits import all_splits, allowed, may_be_split
+from tests.oracle.splits import all_splits, allowed, child_bounds, keeps_direction, may_be_split
 
 
 def check_model(model, X, y, weights=None, kinds=None):
@@ -22,13 +22,12 @@ def check_tree(tree, problem):
     # Best-first growth reaches a node only through its ancestors, so a node's turn comes at the least
     # decrease on the path to it. No node left waiting may have an earlier turn than one that was split.
     last_turn_taken, first_turn_missed = np.inf, -np.inf
-    stack = [(0, problem.rows, 0, np.inf, np.inf)]
+    stack = [(0, Node(problem, problem.rows), 0, np.inf, np.inf)]
     while stack:
-        index, rows, depth, turn_at_least, turn_at_most = stack.pop()
+        index, node, depth, turn_at_least, turn_at_most = stack.pop()
         assert index not in depths, f"node {index} has two parents"
         depths[index] = depth
-        node = Node(problem, rows)
-        share = node.weight / problem.total_weight
+        rows, share = node.rows, node.weight / problem.total_weight
         try:
             check_statistics(tree, index, node)
             if tree.children_left[index] == -1:
@@ -53,8 +52,12 @@ def check_tree(tree, problem):
         turn_at_least = min(turn_at_least, share * (gain - node.tolerance))
         turn_at_most = min(turn_at_most, share * (gain + node.tolerance))
         last_turn_taken = min(last_turn_taken, turn_at_most)
-        for child, side in (tree.children_left[index], goes_left), (tree.children_right[index], ~goes_left):
-            stack.append((int(child), rows[side], depth + 1, turn_at_least, turn_at_most))
+        children = tree.children_left[index], tree.children_right[index]
+        bounds = child_bounds(node, tree.feature[index], goes_left)
+        for child, side, within in zip(children, (goes_left, ~goes_left), bounds, strict=True):
+            stack.append(
+                (int(child), Node(problem, rows[side], within), depth + 1, turn_at_least, turn_at_most)
+            )
     assert sorted(depths) == list(range(tree.node_count)), "some nodes cannot be reached"
     assert tree.max_depth == max(depths.values())
     assert tree.n_leaves == len(set(leaf_of_row[problem.rows])) <= problem.max_leaves
@@ -74,14 +77,19 @@ def check_statistics(tree, index, node):
     slack = 0 if problem.repeats_rows else 4 * node.noise * node.weight
     assert_near("the weight", tree.weighted_n_node_samples[index], node.weight, slack)
     assert tree.value[index].shape == value.shape
+    blur = 0
+    if np.isfinite(node.bounds).any():
+        held, blur = np.clip(value[0, -1], *node.bounds), 1e-12 * np.abs(problem.y).max()
+        value = np.array([[1 - held, held] if problem.n_classes else [held]])
     if not node.varies.any():
-        assert_near(
-            "a pure node's value", tree.value[index], value.round() if problem.n_classes else value, 0
-        )
+        exact = value.round() if problem.n_classes and not blur else value
+        assert_near("a pure node's value", tree.value[index], exact, blur)
         assert tree.impurity[index] == 0, "a pure node has impurity"
         return
     span = 1 if problem.n_classes else np.abs(node.channels).max(axis=0)[:, None]
-    assert_near("the value", tree.value[index], value, 4 * node.noise * span + 2.0**-52 * np.abs(value))
+    assert_near(
+        "the value", tree.value[index], value, blur + 4 * node.noise * span + 2.0**-52 * np.abs(value)
+    )
     assert tree.impurity[index] >= 0, "a negative impurity"
     # Poisson targets cannot be centred, so their losses are summed in fine units of the greatest target.
     floor = 2.0**-22 * node.sum_noise * np.max(span) if node.criterion == "poisson" else 0
@@ -144,6 +152,7 @@ def check_split(column, goes_left, node):
     problem, columns = node.problem, all_splits(node)
     sides = [node.terms[side].sum(axis=0)[None] for side in (goes_left, ~goes_left)]
     assert allowed(node, *sides, doubt=True).all(), "a child breaks a limit on leaves"
+    assert keeps_direction(node, column, goes_left, doubt=True), "the split breaks a monotonic constraint"
     gain = node.plain_gain(goes_left)
     best = max(columns[column].best, least_gain_of_a_draw(columns, problem.n_drawn))
     assert gain >= best - node.tolerance, (

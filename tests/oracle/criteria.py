@@ -21,6 +21,10 @@ def weighted_median(values, weights):
     return (values[weights.cumsum() >= half][0] + values[::-1][weights[::-1].cumsum() >= half][0]) / 2
 
 
+def weighted_mean(values, weights):
+    return weights @ values / weights.sum()
+
+
 def x_log_ratio(x, y):
     """x log(x / y), and 0 where x is."""
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -34,7 +38,9 @@ class Node:
     classification, 1 for the rows of one class of one output.
     """
 
-    def __init__(self, problem, rows):
+    def __init__(self, problem, rows, bounds=(-np.inf, np.inf)):
+        self.bounds = bounds
+        """Between which monotonic constraints keep the node's value."""
         self.problem, self.rows, self.criterion = problem, rows, problem.criterion
         self.y, weights = problem.y[rows], problem.weights[rows].astype(WIDE)
         self.n_outputs = self.y.shape[1]
@@ -67,6 +73,10 @@ class Node:
             loss = (observed - predicted) ** 2
         elif self.criterion == "entropy":
             loss = x_log_ratio(observed, predicted) / np.log(WIDE(2))
+        elif self.criterion == "gamma":
+            with np.errstate(invalid="ignore"):  # a constant output's channel is 0
+                ratio = np.where(predicted > 0, observed / predicted, 1)
+            loss = ratio - 1 - np.log(ratio)
         else:
             loss = x_log_ratio(observed, predicted) - (observed - predicted)
         return loss.sum(axis=-1) / self.n_outputs
@@ -79,6 +89,8 @@ class Node:
             return 4 * self.noise * span + 2 * NEAR_HALF * self.impurity
         if self.criterion == "gini":
             return self.noise
+        if self.criterion == "gamma":  # a unit is coarsest against the least target
+            return 64 * self.noise * (self.y.max(axis=0) / self.y.min(axis=0)).max()
         # A logarithm is at most about 64. And the mean of a side that weighs only a few units is coarse.
         coarseness = min(1, self.sum_noise / self.shares.min())
         return 64 * self.noise * span + self.sum_noise * coarseness * self.channels.max()
@@ -86,7 +98,7 @@ class Node:
     def gains(self, left, right):
         """The impurity less the children's, for each pair of sums.
 
-        For all four losses that is the weighted loss of the children's means about the node's.
+        For each of the losses that is the weighted loss of the children's means about the node's.
         """
         return sum(
             side[:, 1] / self.weight * self._loss(side[:, 2:] / side[:, 1:2], self.means)
@@ -110,6 +122,11 @@ class Node:
         """A fraction that orders splits as their Gini or variance gain does. All terms must be whole."""
         sides = (self.terms[side].sum(axis=0) for side in (goes_left, ~goes_left))
         return sum(Fraction(sum(int(each) ** 2 for each in sums[2:]), int(sums[1])) for sums in sides)
+
+    def child_values(self, goes_left):
+        """What a monotonic constraint compares: each side's mean or median, or its share of the second class."""
+        average = weighted_median if self.criterion == "absolute_error" else weighted_mean
+        return [average(self.y[side, 0], self.shares[side]) for side in (goes_left, ~goes_left)]
 
     def value(self):
         """Class shares, means or medians, in the shape of a line of `tree_.value`."""

@@ -87,7 +87,9 @@ class Problem:
 
     def __init__(self, model, X, kinds, y, weights, table_weights):
         self.X, self.kinds, self.weights, self.schema = X, kinds, weights, model.schema_
-        self.criterion = {"log_loss": "entropy"}.get(model.criterion, model.criterion)
+        self.criterion = {"log_loss": "entropy", "gain_ratio": "entropy"}.get(
+            model.criterion, model.criterion
+        )
         self.y, self.n_classes = y, ()
         if is_classifier(model):
             self.y = np.column_stack([np.unique(labels, return_inverse=True)[1] for labels in y.T])
@@ -115,6 +117,9 @@ class Problem:
         self.min_leaf_weight = model.min_weight_fraction_leaf * self.total_weight
         exact = self.repeats_rows and are_whole(model.min_weight_fraction_leaf * 1024)
         self.leaf_weight_slack = 0 if exact else 1e-12 * self.min_leaf_weight
+        self.directions = [0] * n_columns if model.monotonic_cst is None else model.monotonic_cst
+        if isinstance(self.directions, dict):
+            self.directions = [self.directions.get(column.name, 0) for column in self.schema]
         self.min_category_rows = model.min_samples_category
         self.min_decrease = model.min_impurity_decrease
         self.max_depth = model.max_depth or math.inf

@@ -46,6 +46,9 @@ class Splits:
         else:
             gains = node.gains(left, right)
         self.gains = np.where(allowed(node, left, right), gains, -np.inf)
+        if node.problem.directions[column]:
+            kept = [keeps_direction(node, column, self.goes_left(index)) for index in range(len(gains))]
+            self.gains = np.where(kept, self.gains, -np.inf)
         self.best = self.gains.max(initial=-np.inf)
 
     def goes_left(self, index):
@@ -100,6 +103,23 @@ def allowed(node, left, right, *, doubt=False):
         if node.criterion == "poisson":
             verdict = verdict & (side[:, 2:][:, node.varies] > 0).all(axis=1)
     return verdict
+
+
+def keeps_direction(node, column, goes_left, *, doubt=False):
+    """Whether the children's values are in the column's order, and in bounds. A near tie is `doubt`."""
+    if not (direction := node.problem.directions[column]):
+        return True
+    low, high = node.child_values(goes_left)[::direction]
+    slack = 1e-12 * (np.abs(node.problem.y).max() or 1)
+    return min(low - node.bounds[0], high - low, node.bounds[1] - high) >= (-slack if doubt else slack)
+
+
+def child_bounds(node, column, goes_left):
+    """A split on a constrained column parts its node's bounds midway between the children's values."""
+    if not (direction := node.problem.directions[column]):
+        return [node.bounds] * 2
+    middle = np.clip(sum(node.child_values(goes_left)) / 2, *node.bounds)
+    return [(node.bounds[0], middle), (middle, node.bounds[1])][::direction]
 
 
 def all_splits(node):
