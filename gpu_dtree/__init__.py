@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from gpu_dtree.splitter import information_gain as information_gain
     from gpu_dtree.splitter import split_curve as split_curve
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "DecisionTreeClassifier": "estimators.tree",
