@@ -91,6 +91,9 @@ def _check_categories(column: Column, missing_apart: bool) -> None:
     if (count := len(all_spellings(column))) > MAX_CATEGORIES:
         reason = f"its splits hold {MAX_CATEGORIES} categories, and the column needs {count:,}"
         refuse(_TOOL, column, reason, _OTHER_WAYS)
+    if any(isinstance(each, int) and abs(each) >= 2**53 for each in column.levels):
+        reason = "beside a missing value it reads whole numbers as float64, which merges such large ones"
+        refuse(_TOOL, column, reason, f"{_OTHER_WAYS}; or convert the column with astype(str), and fit again")
     if missing_apart and column.kind == "nominal":
         reason = "it takes unseen categories for missing values, and a multiway split parts the two"
         refuse(_TOOL, column, reason, _OTHER_WAYS)

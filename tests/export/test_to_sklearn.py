@@ -14,6 +14,7 @@ from sklearn.utils.fixes import parse_version
 from gpu_dtree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    ExtraTreeRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
     load,
@@ -288,6 +289,18 @@ def test_tools_that_would_misread_category_sets_refuse_the_export():
     shap = pytest.importorskip("shap")
     with pytest.raises(ValueError, match=r"not yet supported.*Pipeline"):
         shap.TreeExplainer(theirs)
+
+
+@with_categories
+def test_categories_that_float64_would_merge_are_refused():
+    X = pd.DataFrame({"id": pd.Categorical(np.array([2**60, 2**60 + 1, None], object))})
+    with pytest.raises(ValueError, match=r"column 'id'.*float64"):
+        DecisionTreeRegressor().fit(X, [1, 2, 3]).to_sklearn()
+
+
+def test_an_extra_tree_with_the_best_splitter_takes_missing_values():
+    ours = fit(ExtraTreeRegressor(splitter="best"), holey(0))
+    assert_same(ours, ours.to_sklearn(), holey(1))
 
 
 @with_categories
