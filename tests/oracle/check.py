@@ -124,7 +124,12 @@ def route(tree, index, node):
         goes_left = np.where(missing, missing_left, np.isin(values, categories[left_codes]))
     else:
         assert len(left_codes) == len(right_codes) == 0
-        check_threshold(float(tree.threshold[index]), values[~missing], missing.any() and not missing_left)
+        if tree.threshold[index] == -np.inf:  # a constraint may allow only this way round
+            assert problem.directions[column] and missing_left, "the threshold is below every value"
+        else:
+            check_threshold(
+                float(tree.threshold[index]), values[~missing], missing.any() and not missing_left
+            )
         goes_left = np.where(missing, missing_left, values <= tree.threshold[index])
     groups = problem.groups[node.rows, column]
     assert goes_left.any() and not goes_left.all(), "a child is empty"

@@ -124,7 +124,7 @@ class Node:
         return sum(Fraction(sum(int(each) ** 2 for each in sums[2:]), int(sums[1])) for sums in sides)
 
     def child_values(self, goes_left):
-        """What a monotonic constraint compares: each side's mean or median, or its share of the second class."""
+        """What a monotonic constraint compares: each side's mean, median or share of class 1."""
         average = weighted_median if self.criterion == "absolute_error" else weighted_mean
         return [average(self.y[side, 0], self.shares[side]) for side in (goes_left, ~goes_left)]
 

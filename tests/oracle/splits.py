@@ -35,7 +35,8 @@ class Splits:
             else:
                 self.prefixes = [(groups, groups[1:])]
                 if np.isnan(values[-1]):
-                    self.prefixes.append((np.roll(groups, 1), groups[2:]))
+                    first = 1 if node.problem.directions[column] else 2  # else missing alone is a repeat
+                    self.prefixes.append((np.roll(groups, 1), groups[first:]))
             left = np.vstack([sums[order].cumsum(axis=0)[sizes - 1] for order, sizes in self.prefixes])
             right = np.vstack(
                 [sums[order[::-1]].cumsum(axis=0)[::-1][sizes] for order, sizes in self.prefixes]
