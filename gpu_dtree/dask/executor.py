@@ -20,7 +20,7 @@ from gpu_dtree.dask.growing import Job, grow_alone, grow_together
 from gpu_dtree.dask.partitions import Partitions, check_length, without_values
 from gpu_dtree.dask.planning import Planner, Size
 from gpu_dtree.dask.progress import Stage
-from gpu_dtree.dask.shares import Reader, Share, read_whole, scatter, shuffle
+from gpu_dtree.dask.shares import Reader, read_whole, scatter, shuffle
 from gpu_dtree.dask.tasks import Tasks, WorkerLostError, stop_if_abandoned
 from gpu_dtree.data.features import read_table, read_table_as
 from gpu_dtree.data.frames import column_labels
@@ -54,15 +54,18 @@ class _Placed(NamedTuple):
 class ClusterExecutor(Executor):
     """Grows on the workers, for an X that is in this process. Close it to take the table off them."""
 
-    def __init__(self, client: Client, planner: Planner, seed: int, topic: str | None) -> None:
+    def __init__(
+        self, client: Client, planner: Planner, n_workers: int, seed: int, topic: str | None
+    ) -> None:
+        """The cluster had `n_workers` when the fit began."""
         self._client, self._planner, self._seed = client, planner, seed
         self._topic, self._stage_numbers = topic, count()
-        self._holding, self._placed = Tasks(client), None
-        self._n_workers_before_loss = 0
+        self._n_workers, self._holding = n_workers, Tasks(client)
+        self._placed: _Placed | None = None
 
     def close(self) -> None:
         self._holding.release()
-        self._holding, self._placed = Tasks(self._client), None
+        self._placed = None
 
     def draw_seed(self, random_state: Any) -> int:
         return self._seed
@@ -132,15 +135,12 @@ class ClusterExecutor(Executor):
         while True:
             rooms = self._planner.find_room(self._client, size)
             try:
-                layout = self._planner.plan(size, rooms)
+                return self._planner.plan(size, rooms)
             except MemoryError:
-                if len(rooms) >= self._n_workers_before_loss or time.monotonic() > deadline:
+                if len(rooms) >= self._n_workers or time.monotonic() > deadline:
                     raise
-                stop_if_abandoned()
-                time.sleep(0.5)
-            else:
-                self._n_workers_before_loss = len(rooms)
-                return layout
+            stop_if_abandoned()
+            time.sleep(0.5)
 
     def _retrying(self, work: Callable[[], Result]) -> Result:
         """The model does not depend on the workers, so those that are left can do the work again."""
@@ -203,14 +203,14 @@ class PartitionsExecutor(ClusterExecutor):
 
     def _place(self, table: Table | None = None) -> _Placed:
         if (layout := self._plan(self._size)) is None:
-            futures, schema_of = [read_whole(self._holding, self._X, self._reader)], _schema_of
+            futures = [read_whole(self._holding, self._X, self._reader)]
         else:
             stage = self._stage("Sharing the columns", self._size.n_rows * len(layout))
-            futures, schema_of = shuffle(self._holding, self._X, layout, self._reader, stage), Share.schema
+            futures = shuffle(self._holding, self._X, layout, self._reader, stage)
         with Tasks(self._client, list(layout or ())) as tasks:
             workers = [[worker] for worker in layout] if layout else [None]
             parts = [
-                tasks.submit(schema_of, each, workers=worker)
+                tasks.submit(getattr, each, "schema", workers=worker)
                 for each, worker in zip(futures, workers, strict=True)
             ]
             schema = tuple(column for part in tasks.results(parts) for column in part)
@@ -232,10 +232,6 @@ class PartitionsExecutor(ClusterExecutor):
                 for arguments in zip(self._X.parts, self._X.lengths, masks, strict=True)
             ]
             return np.concatenate(tasks.results(tasks.compute(answers, optimize_graph=False)))
-
-
-def _schema_of(table: Table) -> Schema:
-    return table.schema
 
 
 def _as_numbers(schema: Schema) -> Schema:

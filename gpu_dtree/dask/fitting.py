@@ -47,7 +47,7 @@ def fit(
         if dask.is_dask_collection(X) and hasattr(type(X), "ndim"):
             partitions = _measure(client, planner, X)
             given["X"] = np.empty((0, X.shape[1])) if isinstance(X, da.Array) else X._meta
-        call = _Call(partitions, planner, draw_seed(estimator.random_state), topic)
+        call = _Call(partitions, planner, len(client.nthreads()), draw_seed(estimator.random_state), topic)
         names = [name for name, data in given.items() if dask.is_dask_collection(data)]
         if not names:
             return call.run(client, estimator, **given)
@@ -65,12 +65,13 @@ def fit(
 class _Call(NamedTuple):
     partitions: Partitions | None
     planner: Planner
+    n_workers: int
     seed: int
     topic: str | None
 
     def run(self, client: Client, estimator: Any, X: Any, y: Any, sample_weight: Any) -> Any:
         """If there are `partitions`, X has no rows and serves only for its names."""
-        common = client, self.planner, self.seed, self.topic
+        common = client, self.planner, self.n_workers, self.seed, self.topic
         executor = (
             PartitionsExecutor(self.partitions, *common) if self.partitions else ClusterExecutor(*common)
         )

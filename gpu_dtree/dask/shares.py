@@ -49,18 +49,19 @@ class Share:
     def __reduce__(self) -> tuple[Any, ...]:
         return Share, (self.blocks, self._folder)
 
+    @property
     def schema(self) -> Schema:
         return tuple(column for block in self.blocks for column in block.schema)
 
     def joined(self) -> Table:
         """One table, in memory."""
         dtype = np.result_type(*(block.values.dtype for block in self.blocks))
-        values, first = np.empty((self.blocks[0].n_rows, len(self.schema())), dtype, order="F"), 0
+        values, first = np.empty((self.blocks[0].n_rows, len(self.schema)), dtype, order="F"), 0
         for block in self.blocks:
             values[:, first : first + block.n_columns] = block.values
             first += block.n_columns
             self.page_out()
-        return Table(values, self.schema())
+        return Table(values, self.schema)
 
     def page_out(self) -> None:
         """Hand the pages that have been read back to the operating system."""

@@ -21,6 +21,7 @@ from gpu_dtree import (
 )
 from gpu_dtree.backends.bagging import root_keys
 from gpu_dtree.backends.hashing import feature_rank
+from gpu_dtree.dask import executor
 from gpu_dtree.dask.growing import TRAFFIC_TOPIC
 from tests.dask.clusters import assert_same_model, fit_both_ways, in_partitions, mixed_frame
 
@@ -77,6 +78,12 @@ def test_targets_and_weights_that_are_dask_collections(client, share):
     fit_both_ways(client, forest, whole, spread, share=share)
     assert (forest.target_names_, forest.device_) == (("plan",), "cpu")
     assert (pickle.loads(pickle.dumps(forest)).predict(FRAME) == forest.predict(FRAME)).all()
+
+
+def test_a_forest_that_is_grown_in_groups(client, monkeypatch):
+    monkeypatch.setattr(executor, "_GROUP_ROWS", 0)
+    forest = RandomForestRegressor(executor._GROUP_TREES + 1, max_depth=2, random_state=0)
+    fit_both_ways(client, forest, (FRAME, NUMBERS), share="columns")
 
 
 def test_warnings_and_global_seeds_reach_a_fit_that_runs_on_a_worker(client):
