@@ -90,7 +90,7 @@ def make_grower(
         shares_columns=len(seeds) > 1,
     )
     params, samples = prepare(backend, targets, params, bootstrap)
-    bagger = bootstrap and Bagger(backend.xp, table.n_rows, samples.weights, bootstrap.n_draws)
+    bagger = Bagger(backend.xp, table.n_rows, samples.weights, bootstrap.n_draws) if bootstrap else None
     with timed("presort", backend.xp):
         return Grower(backend, backend.presort(table, params, samples), params, samples, bagger)
 
