@@ -26,8 +26,6 @@ from gpu_dtree.params import Bootstrap, GrowthParams
 
 TRAFFIC_TOPIC = "gpu_dtree-traffic"
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
 
 class Job(NamedTuple):
     """A `PreparedFit` without its table."""
@@ -96,10 +94,16 @@ def _keeping_freed_memory() -> Iterator[None]:
     if not threshold.isdigit() or platform.libc_ver()[0] != "glibc":
         yield
         return
-    libc = ctypes.CDLL(None)
-    libc.mallopt(_M_MMAP_THRESHOLD, 16 << 20), libc.mallopt(_M_TRIM_THRESHOLD, 32 << 20)
+    _set_malloc(trim_threshold=128 << 20, top_pad=64 << 20, mmap_threshold=16 << 20)
     try:
         yield
     finally:
-        libc.mallopt(_M_MMAP_THRESHOLD, 128 << 10), libc.mallopt(_M_TRIM_THRESHOLD, int(threshold))
-        libc.malloc_trim(0)
+        _set_malloc(trim_threshold=int(threshold), top_pad=128 << 10, mmap_threshold=128 << 10)
+
+
+def _set_malloc(trim_threshold: int, top_pad: int, mmap_threshold: int) -> None:
+    """A pad as large as a thread's heap, 64 MiB, keeps glibc from unmapping a heap whenever it is empty."""
+    libc = ctypes.CDLL(None)
+    for option, value in (-1, trim_threshold), (-2, top_pad), (-3, mmap_threshold):
+        libc.mallopt(option, value)
+    libc.malloc_trim(0)
