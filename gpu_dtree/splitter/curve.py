@@ -68,7 +68,7 @@ class SplitCurve:
     def _sides(self, field: str) -> list[Array]:
         if field not in self._known:
             with self._sweep.ordered.backend.session():
-                sides = self._sweep.ordered.sides(self._sweep.n_left, field)
-                sides = [move_to(self._gpu, side) for side in sides]
+                both = self._sweep.ordered.sides(self._sweep.n_left, field)
+                sides = [move_to(self._gpu, side) for side in both]
             self._known[field] = sides  # only now: a session that fails takes its arrays back
         return self._known[field]

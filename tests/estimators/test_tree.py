@@ -142,7 +142,7 @@ def test_names_are_forgotten_with_the_fit_that_had_them():
     ("parameters", "message"),
     [
         ({"splitter": "worst"}, "splitter"),
-        ({"criterion": "absolute_error"}, "'criterion' parameter"),
+        ({"criterion": "huber"}, "'criterion' parameter"),
         ({"criterion": "gini"}, "'criterion' parameter"),
         ({"max_bins": 1}, "'max_bins' parameter"),
         ({"max_depth": 0}, "'max_depth' parameter"),

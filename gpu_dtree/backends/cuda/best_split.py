@@ -104,7 +104,7 @@ def _score(columns: Columns, level: Level, sampled: Array | None, score_all: boo
         winner=zeros.data.ptr + 8 * (n_warps + n_nodes),
         progress=zeros.data.ptr + 8 * (n_warps + 2 * n_nodes),
     )
-    arguments = [level.struct, search]
+    arguments: list[Array] = [level.struct, search]
     if params.target_kind is TargetKind.MULTICLASS:
         spills = params.n_channels > constant("SHARED_CLASSES")
         arguments.append(cp.empty((n_warps, params.n_channels, 2), np.int64) if spills else None)
