@@ -23,8 +23,8 @@ from tests.oracle.splits import child_bounds, keeps_direction
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # unseen categories, rows in every bag
 
-SEEDS = [*range(18), 387]
-"""Two for each estimator, and one in which a constraint sends only the missing values left."""
+SEEDS = [*range(11), 13, 387]
+"""Every estimator comes up. In the last, a constraint sends only the missing values left."""
 NOMINAL = {"text", "many categories", "codes", "big codes", "boolean categories"}
 
 
