@@ -62,6 +62,7 @@ def main(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.cluster", description=__doc__)
     parser.add_argument("--rows", type=int, default=300_000, help="default: %(default)s")
     parser.add_argument("--columns", type=int, default=200, help="default: %(default)s")
+    parser.add_argument("--profiler", action="store_true", help="leave Dask's sampling profiler on")
     options = parser.parse_args(argv)
     X, y = make_data(options.rows, options.columns)
 
@@ -73,6 +74,7 @@ def main(argv: Sequence[str]) -> int:
     local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
     local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}  # type: ignore[assignment]
     with (
+        dask.config.set({"distributed.worker.profile.enabled": options.profiler}),
         tempfile.TemporaryDirectory() as folder,
         LocalCluster(n_workers=N_WORKERS, threads_per_worker=1, **local) as cluster,
         Client(cluster) as client,
@@ -110,7 +112,8 @@ def main(argv: Sequence[str]) -> int:
         ),
     ]
     print(f"One tree of depth {DEPTH} on {len(X):,} x {X.shape[1]} float32, with {N_WORKERS} workers.")
-    print("Their time includes reading X from files, and the shuffle.\n")
+    print("Their time includes reading X from files, and the shuffle.")
+    print(f"Dask's profiler is {'on' if options.profiler else 'off, as docs/clusters.md advises'}.\n")
     print("| goal | measured | met |\n| --- | --- | --- |")
     for goal, measured, is_met in goals:
         print(f"| {goal} | {measured} | {'yes' if is_met else 'no'} |")
