@@ -1,8 +1,13 @@
 """What a fit may ask of the GPU. The simulator's counts are the same on every run."""
 
+import importlib
+import inspect
+
 import pytest
 
+import gpu_dtree
 from bench.counts import count
+from gpu_dtree.datasets import make_data
 
 pytestmark = pytest.mark.usefixtures("simulator")
 
@@ -39,3 +44,19 @@ def test_a_multiway_tree_costs_at_most_half_as_much_again():
     assert all(level.launches <= 24 and level.waits == 2 for level in multiway.levels)
     assert multiway.whole.waits <= 1.5 * plain.whole.waits
     assert multiway.per_value("warp_instructions") <= 1.5 * plain.per_value("warp_instructions")
+
+
+@pytest.mark.parametrize("name", ["DecisionTreeRegressor", "RandomForestRegressor"])
+def test_a_launch_is_at_most_seven_frames_from_fit(cuda, monkeypatch, name):
+    launch, chains = importlib.import_module("gpu_dtree.backends.cuda.launch"), []
+    find_function = launch._function
+
+    def record(*arguments):
+        names = [frame.function for frame in inspect.stack(0)[1:]]
+        chains.append(names[: names.index("fit") + 1])
+        return find_function(*arguments)
+
+    monkeypatch.setattr(launch, "_function", record)
+    model = getattr(gpu_dtree, name)(max_depth=2, max_features=2, device="cuda")
+    model.fit(*make_data(50, 3, 0))
+    assert len(longest := max(chains, key=len)) <= 7, longest

@@ -17,6 +17,7 @@ from gpu_dtree.dask.progress import show_progress
 from gpu_dtree.dask.tasks import Tasks
 from gpu_dtree.data.features import read_table
 from gpu_dtree.data.unseen import warn_caller
+from gpu_dtree.estimators.executor import Delegated
 from gpu_dtree.estimators.forest import BaseForest
 from gpu_dtree.estimators.parameters import draw_seed
 from gpu_dtree.estimators.tree import BaseDecisionTree
@@ -76,7 +77,7 @@ class _Call(NamedTuple):
             PartitionsExecutor(self.partitions, *common) if self.partitions else ClusterExecutor(*common)
         )
         with closing(executor):
-            return estimator._fit_with(executor, X, y, sample_weight)
+            return estimator.fit(Delegated(X, executor), y, sample_weight)
 
 
 def _planner(estimator: Any, share: Sharing) -> Planner:

@@ -76,6 +76,6 @@ def count_draws(max_samples: Any, targets: Targets) -> int:
         warnings.warn(
             f"max_samples={max_samples} of a total weight of {total:g} gives each tree only {n_draws} rows. "
             "Pass an integer to set their number.",
-            stacklevel=5,
+            stacklevel=4,
         )
     return n_draws

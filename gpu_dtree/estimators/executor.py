@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,6 +52,17 @@ class Executor:
         backend = select_backend(prepared.device, prepared.table, len(trees), predicting=True)
         with backend.session():
             return _means_on(backend, prepared, trees, seeds)
+
+
+class Delegated(NamedTuple):
+    """X for a `fit` that leaves the work on it to a given executor."""
+
+    X: Any
+    executor: Executor
+
+
+def with_executor(X: Any) -> Delegated:
+    return X if isinstance(X, Delegated) else Delegated(X, Executor())
 
 
 def _means_on(backend: Backend, prepared: PreparedFit, trees: list[Tree], seeds: Sequence[int]) -> np.ndarray:

@@ -20,7 +20,7 @@ from gpu_dtree.data.weights import weigh_classes
 from gpu_dtree.estimators import joining, parameters
 from gpu_dtree.estimators.bags import all_drawn_as, all_grown_on, count_draws, describe_bags, drawn_rows
 from gpu_dtree.estimators.base import Classifier, Regressor, TreeModel, describe_input
-from gpu_dtree.estimators.executor import Executor
+from gpu_dtree.estimators.executor import with_executor
 from gpu_dtree.estimators.fitted_tree import encoded_columns
 from gpu_dtree.estimators.out_of_bag import out_of_bag
 from gpu_dtree.estimators.parameters import ClassWeight, ForestParameters, public_estimator
@@ -49,7 +49,34 @@ class BaseForest(ForestParameters, MetaEstimatorMixin, TreeModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. If this fails or is interrupted, the estimator stays as it was."""
-        return self._fit_with(Executor(), X, y, sample_weight)
+        X, executor = with_executor(X)
+        self._check_parameters()
+        if earlier := self._earlier_fit():
+            table = executor.read_widened(X, earlier.schema_, earlier._matches_by_name(X))
+            earlier = earlier if table.schema == earlier.schema_ else earlier._with_schema(table.schema)
+        else:
+            table = executor.read(X, self.categorical_features)
+        prepared, classes = self._prepare(table, y, sample_weight)
+        fitted, bags = describe_input(X, y, table, prepared.targets, classes), describe_bags(prepared)
+        kept = earlier.estimators_ if earlier else []
+        if earlier:
+            fitted = earlier._same_input(fitted, classes)
+            if self.oob_score and not all_grown_on(executor, prepared, bags, kept):
+                raise ValueError(
+                    "oob_score needs the rows, in their order, and the weights and max_samples that the "
+                    "trees kept by warm_start had. Pass the same ones, or set oob_score=False."
+                )
+        carry_on = earlier and not isinstance(self.random_state, Integral)
+        seed = self._seed if carry_on else executor.draw_seed(self.random_state)
+        seeds = _new_seeds(seed, kept, self.n_estimators)
+        trees, fitted["device_"] = executor.grow(prepared, seeds) if seeds else ([], self.device_)
+        fitted["_bags"], template = bags, self._template()
+        members = kept + _members(template._replace(**fitted), prepared, trees, seeds)
+        if self.oob_score:
+            trees, seeds = [each.tree_ for each in members], [each.random_state for each in members]
+            fitted |= out_of_bag(executor, prepared, trees, seeds, self.oob_score)
+        self._commit(fitted | {"estimator_": template, "estimators_": members, "_seed": seed})
+        return self
 
     def apply(self, X: Any) -> Array:
         """The leaf that each row ends in, with a column for each tree."""
@@ -142,35 +169,6 @@ class BaseForest(ForestParameters, MetaEstimatorMixin, TreeModel):
     def _n_threads(self) -> int:
         return effective_n_jobs(self.n_jobs)
 
-    def _fit_with(self, executor: Executor, X: Any, y: Any, sample_weight: Any) -> Self:
-        self._check_parameters()
-        if earlier := self._earlier_fit():
-            table = executor.read_widened(X, earlier.schema_, earlier._matches_by_name(X))
-            earlier = earlier if table.schema == earlier.schema_ else earlier._with_schema(table.schema)
-        else:
-            table = executor.read(X, self.categorical_features)
-        prepared, classes = self._prepare(table, y, sample_weight)
-        fitted, bags = describe_input(X, y, table, prepared.targets, classes), describe_bags(prepared)
-        kept = earlier.estimators_ if earlier else []
-        if earlier:
-            fitted = earlier._same_input(fitted, classes)
-            if self.oob_score and not all_grown_on(executor, prepared, bags, kept):
-                raise ValueError(
-                    "oob_score needs the rows, in their order, and the weights and max_samples that the "
-                    "trees kept by warm_start had. Pass the same ones, or set oob_score=False."
-                )
-        carry_on = earlier and not isinstance(self.random_state, Integral)
-        seed = self._seed if carry_on else executor.draw_seed(self.random_state)
-        seeds = _new_seeds(seed, kept, self.n_estimators)
-        trees, fitted["device_"] = executor.grow(prepared, seeds) if seeds else ([], self.device_)
-        fitted["_bags"], template = bags, self._template()
-        members = kept + _members(template._replace(**fitted), prepared, trees, seeds)
-        if self.oob_score:
-            trees, seeds = [each.tree_ for each in members], [each.random_state for each in members]
-            fitted |= out_of_bag(executor, prepared, trees, seeds, self.oob_score)
-        self._commit(fitted | {"estimator_": template, "estimators_": members, "_seed": seed})
-        return self
-
     def _check_parameters(self) -> None:
         self._validate_params()
         if not self.bootstrap and self.oob_score:
@@ -195,7 +193,7 @@ class BaseForest(ForestParameters, MetaEstimatorMixin, TreeModel):
             )
         if self.n_estimators == n_kept:
             warnings.warn(
-                "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4
+                "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3
             )
         return self._snapshot()
 

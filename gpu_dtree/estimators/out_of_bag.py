@@ -30,7 +30,7 @@ def out_of_bag(
         warnings.warn(
             f"Some inputs do not have OOB scores: {np.count_nonzero(~scored)} rows are in every tree's bag, "
             "and oob_score_ leaves them out. Raise n_estimators.",
-            stacklevel=4,
+            stacklevel=3,
         )
     if prepared.targets.n_classes:
         name, shown = "oob_decision_function_", means.transpose(0, 2, 1)

@@ -15,7 +15,7 @@ from gpu_dtree.data.weights import weigh_classes
 from gpu_dtree.estimators import parameters
 from gpu_dtree.estimators.base import Classifier, Regressor, TreeModel, describe_input
 from gpu_dtree.estimators.cross_validation import cross_validate_pruning
-from gpu_dtree.estimators.executor import Executor
+from gpu_dtree.estimators.executor import with_executor
 from gpu_dtree.estimators.fitted_tree import FittedTree, encoded_columns
 from gpu_dtree.estimators.parameters import ClassWeight, TreeParameters, public_estimator
 from gpu_dtree.estimators.prepared import PreparedFit
@@ -35,7 +35,25 @@ class BaseDecisionTree(TreeParameters, TreeModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If this fails or is interrupted, the estimator stays as it was."""
-        return self._fit_with(Executor(), X, y, sample_weight)
+        X, executor = with_executor(X)
+        self._validate_params()
+        table = executor.read(X, self.categorical_features)
+        targets, classes = read_targets(adopt(y), table.n_rows, self.criterion, adopt(sample_weight))
+        targets = weigh_classes(targets, classes, getattr(self, "class_weight", None))
+        params = parameters.resolve_params(self, table, targets)
+        plain = self.random_state is None and params.max_features is None and params.splitter == "best"
+        seed = None if plain else executor.draw_seed(self.random_state)
+        prepared = PreparedFit(table, targets, params, self.device, bool(self.verbose))
+        fitted = describe_input(X, y, table, targets, classes)
+        (tree,), fitted["device_"] = executor.grow(prepared, [seed])
+        fitted |= {"max_features_": params.max_features or table.n_columns, "ccp_alpha_": params.ccp_alpha}
+        if self.ccp_alpha == "cv":
+            fitted["ccp_alpha_"], fitted["cv_results_"] = cross_validate_pruning(
+                executor, prepared, tree, seed
+            )
+            tree = prune(tree, fitted["ccp_alpha_"])
+        self._commit(fitted | {"tree_": FittedTree(tree, encoded_columns(table.schema))})
+        return self
 
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """The node number of the leaf that each row ends in."""
@@ -77,26 +95,6 @@ class BaseDecisionTree(TreeParameters, TreeModel):
     def __getstate__(self) -> dict[str, Any]:
         """A tree that leaves its forest does not take the training rows' weights along."""
         return {name: value for name, value in super().__getstate__().items() if name != "_bags"}
-
-    def _fit_with(self, executor: Executor, X: Any, y: Any, sample_weight: Any) -> Self:
-        self._validate_params()
-        table = executor.read(X, self.categorical_features)
-        targets, classes = read_targets(adopt(y), table.n_rows, self.criterion, adopt(sample_weight))
-        targets = weigh_classes(targets, classes, getattr(self, "class_weight", None))
-        params = parameters.resolve_params(self, table, targets)
-        plain = self.random_state is None and params.max_features is None and params.splitter == "best"
-        seed = None if plain else executor.draw_seed(self.random_state)
-        prepared = PreparedFit(table, targets, params, self.device, bool(self.verbose))
-        fitted = describe_input(X, y, table, targets, classes)
-        (tree,), fitted["device_"] = executor.grow(prepared, [seed])
-        fitted |= {"max_features_": params.max_features or table.n_columns, "ccp_alpha_": params.ccp_alpha}
-        if self.ccp_alpha == "cv":
-            fitted["ccp_alpha_"], fitted["cv_results_"] = cross_validate_pruning(
-                executor, prepared, tree, seed
-            )
-            tree = prune(tree, fitted["ccp_alpha_"])
-        self._commit(fitted | {"tree_": FittedTree(tree, encoded_columns(table.schema))})
-        return self
 
     def _trees(self) -> list[Tree]:
         return [self.tree_]
