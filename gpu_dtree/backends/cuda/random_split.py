@@ -65,11 +65,10 @@ def lay_out(table: Table, params: GrowthParams) -> Matrix:
 
 
 def sample_features(columns: Matrix, level: Level) -> Array:
-    def compare_rows(sample: Struct, is_second_pass: int) -> None:
-        arguments = sample, columns.struct, level.struct.rows, is_second_pass
-        launch(_STAGE, "compare_rows", level.n_rows, *arguments, variant=columns.variant)
-
-    return sampling.draw_candidates(columns.of_feature, level, compare_rows)
+    compare_rows = partial(launch, _STAGE, "compare_rows", level.n_rows, variant=columns.variant)
+    return sampling.draw_candidates(
+        columns.of_feature, level, compare_rows, columns.struct, level.struct.rows
+    )
 
 
 def random_split(

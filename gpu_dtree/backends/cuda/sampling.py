@@ -1,6 +1,8 @@
 """The random choices of a forest: each tree's rows, and each node's features (kernels/sampling.cu)."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import cupy as cp
 import numpy as np
@@ -37,15 +39,12 @@ def draw_bags(bagger: Bagger, seeds: Sequence[int | None]) -> tuple[Array, Array
 
 
 def sample_features(columns: Columns, level: Level) -> Array:
-    def find_varying(sample: Struct, is_second_pass: int) -> None:
-        arguments = sample, columns.struct, level.node, level.n_rows, is_second_pass
-        launch(_STAGE, "find_varying", level.n_rows, *arguments)
-
-    return draw_candidates(columns.of_feature, level, find_varying)
+    find_varying = partial(launch, _STAGE, "find_varying", level.n_rows)
+    return draw_candidates(columns.of_feature, level, find_varying, columns.struct, level.node, level.n_rows)
 
 
-def draw_candidates(of_feature: Array, level: Level, find_varying: Callable[[Struct, int], None]) -> Array:
-    """`find_varying` launches one pass of `FeatureSample::note_changes`."""
+def draw_candidates(of_feature: Array, level: Level, find_varying: Callable, *arguments: Any) -> Array:
+    """`find_varying` launches a pass of `FeatureSample::note_changes`, with `arguments` after the sample."""
     (n_nodes, node_words), (n_features, columns_each) = level.nodes.words.shape, of_feature.shape
     count, zeros = level.nodes.params.max_features or n_features, cp.zeros(2 * n_nodes, np.uint64)
     sample = Struct(
@@ -64,7 +63,7 @@ def draw_candidates(of_feature: Array, level: Level, find_varying: Callable[[Str
     candidates = cp.empty((n_nodes, count * columns_each), np.int32)
     launch(_STAGE, "draw_features", n_nodes, sample)
     for is_second_pass in 0, 1:
-        find_varying(sample, is_second_pass)
+        find_varying(sample, *arguments, is_second_pass)
     launch(_STAGE, "list_candidates", n_nodes * count, sample, candidates)
     return candidates
 
