@@ -1,7 +1,7 @@
 // Choosing among binary and multiway splits, and listing the winners' branches. gpu_dtree/backends/multiway.py
 // explains the words, and gpu_dtree/backends/cpu/multiway.py is the twin.
 //
-// In its contender's sorted column, a branch is a stretch of consecutive positions.
+// In its contender's sorted column, a branch is a segment of consecutive positions.
 #include "criterion.cuh"
 #include "hashing.cuh"
 #include "level.cuh"
@@ -15,51 +15,51 @@ struct Contenders {
   SortedColumns columns;
   const int* columns_of;  // (features, columns_each)
   i64 columns_each;
-  i64 n_nodes, n_binary, n_slots;
-  const Split* binary;  // (slots, nodes): the first slots
+  i64 n_nodes, n_binary, count;
+  const Split* binary;  // (n_binary, nodes): the first contenders
   const int* nominal;   // the sorted columns of the others, by node, or -1
   i64 nominal_pitch;    // 0 if all nodes have the same
 
-  // -1 if the node has no contender in the slot.
-  __device__ int column(int slot, int node) const {
-    if (slot >= n_binary) return nominal[node * nominal_pitch + slot - n_binary];
-    const Split& split = binary[slot * n_nodes + node];
+  // -1 if the node lacks this contender.
+  __device__ int column(int contender, int node) const {
+    if (contender >= n_binary) return nominal[node * nominal_pitch + contender - n_binary];
+    const Split& split = binary[contender * n_nodes + node];
     return split.feature < 0 ? -1 : columns_of[split.feature * columns_each] + (split.order == MISSING_FIRST);
   }
 
   // `place` counts from the node's first position, and `index` is the sorted index there.
-  __device__ bool starts_branch(int slot, int node, int place, u32 index) const {
-    return place == 0 || (slot < n_binary ? place == binary[slot * n_nodes + node].n_left : index >= NEW_VALUE);
+  __device__ bool starts_branch(int contender, int node, int place, u32 index) const {
+    return place == 0 || (contender < n_binary ? place == binary[contender * n_nodes + node].n_left : index >= NEW_VALUE);
   }
 };
 
-// Some of the branches of some slots, which are numbered on from slot to slot. The arrays start at 0.
+// Some of the branches of some contenders, numbered on from one contender to the next. The arrays start at 0.
 struct BranchSums {
-  i64 first_slot, first, count;
+  i64 first_contender, first, count;
   i64 n_labels, n_first_labels;  // the classes of all outputs, and of the first
-  i64* contender;                // 1 + slot * nodes + node
+  i64* owner;                    // 1 + contender * nodes + node
   i64* n_rows;                   // only if `min_samples_leaf` needs them
   i64* weights;                  // (labels, branches)
 };
 
 // The sums over a contender's branches.
-struct BranchTally {
+struct SplitStats {
   u64 cost, information;
   u32 n_branches, n_too_small;
 };
 
-// Each slot has `n_blocks` blocks. `progress` has zeros: a ticket counter, then a word for each block.
+// Each contender has `n_blocks` blocks. `progress` has zeros: a ticket counter, then a word for each block.
 KERNEL add_up_branches(Level level, Contenders contenders, BranchSums sums, i64 n_blocks, u64* progress) {
   const u32 ticket = take_ticket(progress), block = ticket % (u32)n_blocks;
-  const int slot = (int)sums.first_slot + (int)(ticket / (u32)n_blocks);
+  const int contender = (int)sums.first_contender + (int)(ticket / (u32)n_blocks);
   u32 indices[ITEMS], starts[ITEMS], n_starts = 0;
   int nodes[ITEMS];  // -1 where there is no contender
 #pragma unroll
   for (int item = 0; item < ITEMS; item++) {
     const int position = (int)striped(item, block), node = position < level.rows.count ? level.rows.node[position] : -1;
-    const int column = node < 0 ? -1 : contenders.column(slot, node);
+    const int column = node < 0 ? -1 : contenders.column(contender, node);
     nodes[item] = column < 0 ? -1 : node, indices[item] = column < 0 ? 0u : contenders.columns[column][position];
-    starts[item] = __ballot_sync(ALL_LANES, column >= 0 && contenders.starts_branch(slot, node, position - level.start[node], indices[item]));
+    starts[item] = __ballot_sync(ALL_LANES, column >= 0 && contenders.starts_branch(contender, node, position - level.start[node], indices[item]));
     n_starts += __popc(starts[item]);
   }
   i64 last = (i64)scan_warps<Add>(n_starts, progress + 1, ticket) - 1 - sums.first;
@@ -68,7 +68,7 @@ KERNEL add_up_branches(Level level, Contenders contenders, BranchSums sums, i64 
     const i64 branch = last + __popc(starts[item] & (2 * lanes_below() + 1));
     const bool is_summed = nodes[item] >= 0 && branch >= 0 && branch < sums.count;
     last += __popc(starts[item]);
-    if (is_summed && starts[item] >> lane_index() & 1) sums.contender[branch] = 1 + slot * contenders.n_nodes + nodes[item];
+    if (is_summed && starts[item] >> lane_index() & 1) sums.owner[branch] = 1 + contender * contenders.n_nodes + nodes[item];
     if (sums.n_rows) add_weight(is_summed ? sums.n_rows + branch : nullptr, 1);
     const Weight weight = is_summed ? level.weight_of(indices[item]) : 0;
     for (int output = 0; output < level.nodes.outputs(); output++)
@@ -86,11 +86,11 @@ KERNEL measure_impurities(NodeTable nodes, double* impurities) {
   impurities[thread_index()] = sum;
 }
 
-// A thread for each branch. `tallies` is (slots, nodes), and starts at 0.
-KERNEL tally_branches(NodeTable nodes, BranchSums sums, const double* impurities, i64 by_ratio, BranchTally* tallies) {
+// A thread for each branch. `stats` is (contenders, nodes), and starts at 0.
+KERNEL sum_split_stats(NodeTable nodes, BranchSums sums, const double* impurities, i64 by_ratio, SplitStats* stats) {
   const i64 branch = thread_index();
-  if (branch >= sums.count || !sums.contender[branch]) return;
-  const i64 contender = sums.contender[branch] - 1, number = contender % nodes.count;
+  if (branch >= sums.count || !sums.owner[branch]) return;
+  const i64 owner = sums.owner[branch] - 1, number = owner % nodes.count;
   const Node& node = nodes[number];
   i64 weight = 0, cost = 0;
   for (int label = 0; label < sums.n_first_labels; label++) weight += sums.weights[label * sums.count + branch];
@@ -99,23 +99,23 @@ KERNEL tally_branches(NodeTable nodes, BranchSums sums, const double* impurities
     const i64 total = sums.weights[label * sums.count + branch];
     if (total && total < weight) cost += (i64)rint(Criterion::class_impurity(total, weight) * scale);
   }
-  BranchTally& tally = tallies[contender];
-  atomicAdd(&tally.n_branches, 1u);
-  if (cost) atomicAdd(&tally.cost, (u64)cost);
-  if (by_ratio) atomicAdd(&tally.information, (u64)(i64)rint(Criterion::class_impurity(weight, node.weight) * (double)(1ll << INFORMATION_BITS)));
+  SplitStats& own = stats[owner];
+  atomicAdd(&own.n_branches, 1u);
+  if (cost) atomicAdd(&own.cost, (u64)cost);
+  if (by_ratio) atomicAdd(&own.information, (u64)(i64)rint(Criterion::class_impurity(weight, node.weight) * (double)(1ll << INFORMATION_BITS)));
   const bool too_light = nodes.params.has_limits && weight < nodes.limits(node).min_weight;
-  if (too_light || (sums.n_rows && sums.n_rows[branch] < nodes.params.min_samples_leaf)) atomicAdd(&tally.n_too_small, 1u);
+  if (too_light || (sums.n_rows && sums.n_rows[branch] < nodes.params.min_samples_leaf)) atomicAdd(&own.n_too_small, 1u);
 }
 
 struct SplitChoice {
-  const BranchTally* tallies;
+  const SplitStats* stats;
   const double* impurities;
   const i64* root;  // its record
   i64 by_ratio, most_branches;
   double least_gain;
   // By node:
   Split* splits;
-  int* slot;          // the winner's, or -1
+  int* winner;        // a contender, or -1
   i64* n_branches;
   int* first_branch;
   int* first_id;      // of its rows, among those of all the branches
@@ -123,46 +123,46 @@ struct SplitChoice {
 };
 
 // What a contender removes of its node's impurity, or -1 if it is not allowed.
-__device__ inline i64 gain_of(const BranchTally& tally, const SplitChoice& choice) {
-  if (tally.n_branches < 2 || tally.n_branches > choice.most_branches || tally.n_too_small) return -1;
-  const i64 gain = (1ll << COST_BITS) - (i64)tally.cost;
+__device__ inline i64 gain_of(const SplitStats& own, const SplitChoice& choice) {
+  if (own.n_branches < 2 || own.n_branches > choice.most_branches || own.n_too_small) return -1;
+  const i64 gain = (1ll << COST_BITS) - (i64)own.cost;
   return gain < 1ll << TIE_BITS ? 0 : gain;
 }
 
-__device__ inline int winning_slot(const Contenders& contenders, const SplitChoice& choice, int node) {
-  auto tally = [&](int slot) -> const BranchTally& { return choice.tallies[slot * contenders.n_nodes + node]; };
+__device__ inline int winning_contender(const Contenders& contenders, const SplitChoice& choice, int node) {
+  auto stats_of = [&](int contender) -> const SplitStats& { return choice.stats[contender * contenders.n_nodes + node]; };
   i64 n_allowed = 0, gains = 0;
-  for (int slot = 0; choice.by_ratio && slot < contenders.n_slots; slot++)
-    if (const i64 gain = gain_of(tally(slot), choice); gain >= 0) n_allowed++, gains += gain >> TIE_BITS;
-  auto merit = [&](int slot, i64 bonus) {
-    const i64 gain = gain_of(tally(slot), choice);
+  for (int contender = 0; choice.by_ratio && contender < contenders.count; contender++)
+    if (const i64 gain = gain_of(stats_of(contender), choice); gain >= 0) n_allowed++, gains += gain >> TIE_BITS;
+  auto merit = [&](int contender, i64 bonus) {
+    const i64 gain = gain_of(stats_of(contender), choice);
     if (gain < 0 || ((gain >> TIE_BITS) + 1) * n_allowed < gains) return -1.0;
-    return choice.by_ratio ? (double)(gain + bonus) / (double)max(tally(slot).information, 1ull) : (double)(gain + bonus);
+    return choice.by_ratio ? (double)(gain + bonus) / (double)max(stats_of(contender).information, 1ull) : (double)(gain + bonus);
   };
   double best = 0;
-  for (int slot = 0; slot < contenders.n_slots; slot++) best = fmax(best, merit(slot, 0));
+  for (int contender = 0; contender < contenders.count; contender++) best = fmax(best, merit(contender, 0));
   int winner = -1;
-  for (int slot = 0; slot < contenders.n_slots; slot++)
-    if (merit(slot, 1ll << TIE_BITS) >= best && (winner < 0 || contenders.column(slot, node) < contenders.column(winner, node))) winner = slot;
+  for (int contender = 0; contender < contenders.count; contender++)
+    if (merit(contender, 1ll << TIE_BITS) >= best && (winner < 0 || contenders.column(contender, node) < contenders.column(winner, node))) winner = contender;
   return winner;
 }
 
-// Fills in a node's split and slot, and returns the number of its branches.
+// Fills in a node's split and winner, and returns the number of its branches.
 __device__ inline u32 choose_split(const NodeTable& nodes, const Contenders& contenders, const SplitChoice& choice, int number) {
-  choice.splits[number] = {-1, 0, 0, NO_SPLIT}, choice.slot[number] = -1;
-  const int slot = winning_slot(contenders, choice, number);
-  if (slot < 0) return 0;
-  const BranchTally& tally = choice.tallies[slot * nodes.count + number];
+  choice.splits[number] = {-1, 0, 0, NO_SPLIT}, choice.winner[number] = -1;
+  const int contender = winning_contender(contenders, choice, number);
+  if (contender < 0) return 0;
+  const SplitStats& own = choice.stats[contender * nodes.count + number];
   const Node &node = nodes[number], &root = *(const Node*)choice.root;
   const double share = ldexp((double)node.weight / (double)root.weight, (int)(node.weight_exponent - root.weight_exponent));
   const double impurity = choice.impurities[number] / (Criterion::IMPURITY_UNIT * nodes.outputs());
-  const double gain = (double)gain_of(tally, choice) / (double)(1ll << COST_BITS) * impurity * share;
+  const double gain = (double)gain_of(own, choice) / (double)(1ll << COST_BITS) * impurity * share;
   if (gain < choice.least_gain) return 0;
-  Split split = {contenders.columns.info[contenders.column(slot, number)].feature, BY_CATEGORY};
-  if (slot < contenders.n_binary) split = contenders.binary[slot * nodes.count + number];
+  Split split = {contenders.columns.info[contenders.column(contender, number)].feature, BY_CATEGORY};
+  if (contender < contenders.n_binary) split = contenders.binary[contender * nodes.count + number];
   split.score = gain;
-  choice.splits[number] = split, choice.slot[number] = slot;
-  return tally.n_branches;
+  choice.splits[number] = split, choice.winner[number] = contender;
+  return own.n_branches;
 }
 
 // A thread for each node.
@@ -192,13 +192,13 @@ struct BranchList {
 KERNEL list_branches(Level level, Contenders contenders, SplitChoice choice, BranchList list, u64* progress) {
   const u32 block = take_ticket(progress);
   const int position = (int)(block * BLOCK + threadIdx.x), node = position < level.rows.count ? level.rows.node[position] : -1;
-  const int slot = node < 0 ? -1 : choice.slot[node], place = slot < 0 ? 0 : position - level.start[node];
-  const u32 index = slot < 0 ? 0u : contenders.columns[contenders.column(slot, node)][position];
-  const bool is_first = slot >= 0 && contenders.starts_branch(slot, node, place, index);
+  const int contender = node < 0 ? -1 : choice.winner[node], place = contender < 0 ? 0 : position - level.start[node];
+  const u32 index = contender < 0 ? 0u : contenders.columns[contenders.column(contender, node)][position];
+  const bool is_first = contender >= 0 && contenders.starts_branch(contender, node, place, index);
   const u32 firsts = __ballot_sync(ALL_LANES, is_first);
   const i64 branch = (i64)scan_warps<Add>(__popc(firsts), progress + 1, block) + __popc(firsts & lanes_below()) + is_first - 1;
   if (position == 0) list.starts[list.count] = list.rows.count;
-  if (slot < 0) return;
+  if (contender < 0) return;
 
   const int old_id = (int)level.id(index), id = choice.first_id[node] + place, row = level.rows.row[old_id];
   list.old_id[id] = old_id, list.rows.row[id] = row, list.rows.node[id] = (int)branch;

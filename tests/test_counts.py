@@ -9,9 +9,9 @@ from bench.counts.__main__ import main
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
-def test_the_stretches_of_a_workload_add_up(simulator, name):
+def test_the_phases_of_a_workload_add_up(simulator, name):
     report = count(name, n_rows=100, depth=2)
-    assert sum(stretch.launches for stretch in report.stretches) == report.whole.launches > 0
+    assert sum(phase.launches for phase in report.phases) == report.whole.launches > 0
     assert 0 < report.n_modules <= report.whole.launches
     assert len(report.levels) == (WORKLOADS[name].action == "fit")
 

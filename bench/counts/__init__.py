@@ -84,7 +84,7 @@ WORKLOADS = {
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Phase:
     """A part of a run."""
 
     counters: dict[str, Counts]
@@ -113,15 +113,15 @@ class Stretch:
 @dataclass(frozen=True)
 class Report:
     n_values: int
-    stretches: list[Stretch]
+    phases: list[Phase]
     """The set-up, each level from its search to the next one, and the last search with all that follows."""
-    whole: Stretch
+    whole: Phase
     compiles: list[tuple[str, float]]
     """The kernels and CPU seconds of each module that was not yet compiled."""
 
     @property
-    def levels(self) -> list[Stretch]:
-        return self.stretches[1:-1]
+    def levels(self) -> list[Phase]:
+        return self.phases[1:-1]
 
     @property
     def n_modules(self) -> int:
@@ -157,8 +157,8 @@ def count(workload: str | Workload, n_rows: int = 20_000, depth: int = 6, replay
     host_ms = 1e3 * np.median(seconds, axis=0)
     return Report(
         n_rows * workload.n_columns,
-        [Stretch(_gain(*pair), ms) for pair, ms in zip(pairwise(readings), host_ms, strict=True)],
-        Stretch(readings[-1], host_ms.sum()),
+        [Phase(_gain(*pair), ms) for pair, ms in zip(pairwise(readings), host_ms, strict=True)],
+        Phase(readings[-1], host_ms.sum()),
         simulator.compiles[earlier_compiles:],
     )
 

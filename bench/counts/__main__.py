@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from unittest.mock import patch
 
-from bench.counts import WORKLOADS, Report, Stretch, count
+from bench.counts import WORKLOADS, Phase, Report, count
 from tests.simulator import Settings, obstacle
 from tests.simulator.attaching import child_environment
 from tests.simulator.compiling import KERNEL_CACHE
@@ -63,16 +63,16 @@ def compile_lines(report: Report) -> Iterator[str]:
 def level_lines(report: Report) -> Iterator[str]:
     """Calls, host time, and the work for each value of the table."""
 
-    def line(title: str, stretch: Stretch) -> str:
-        calls = "".join(f"{stretch.calls(kind):9}" for kind in CALLS)
-        work = "".join(f"{stretch.total(what) / report.n_values:10.3f}" for what in WORK)
-        return f"{title:10}{calls}{stretch.host_ms:9.2f}{work}"
+    def line(title: str, phase: Phase) -> str:
+        calls = "".join(f"{phase.calls(kind):9}" for kind in CALLS)
+        work = "".join(f"{phase.total(what) / report.n_values:10.3f}" for what in WORK)
+        return f"{title:10}{calls}{phase.host_ms:9.2f}{work}"
 
     yield " " * 10 + "".join(f"{title:>9}" for title in (*CALLS, "host ms")) + _work_titles()
-    if len(report.stretches) > 1:
-        yield line("set-up", report.stretches[0])
+    if len(report.phases) > 1:
+        yield line("set-up", report.phases[0])
         yield from (line(f"level {depth}", level) for depth, level in enumerate(report.levels))
-        yield line("last, end", report.stretches[-1])
+        yield line("last, end", report.phases[-1])
     yield line("all", report.whole)
     if report.levels:
         means = "".join(f"{report.per_value(what):10.3f}" for what in WORK)

@@ -2,8 +2,8 @@
 
 A node's *contenders* are the splits that it chooses among: the best binary split of the columns that are not
 nominal (under gain ratio, of each), and a split with a *branch* for each category of each nominal column.
-A *slot* holds at most one contender of each node. A branch's *cost* is its share of the node's weight times
-its impurity, in fixed point. So a contender's cost is a sum of integers, whatever its kind.
+They are numbered alike in all nodes, and a node may lack some. A branch's *cost* is its share of the node's
+weight times its impurity, in fixed point. So a contender's cost is a sum of integers, whatever its kind.
 """
 
 import copy

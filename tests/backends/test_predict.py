@@ -22,7 +22,7 @@ def leaves_for(device, tree, column):
 
 
 def forest_and_rows(seed, n_trees, n_rows=120, n_columns=5, value_shape=(1, 3), dtype=np.float32):
-    """Column 0 has 6 levels and the last has 300; a tenth of the cells are missing."""
+    """Column 0 has 6 categories and the last has 300; a tenth of the values are missing."""
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows, n_columns)).round(1).astype(dtype)
     X[:, 0], X[:, -1] = rng.integers(6, size=n_rows), rng.integers(300, size=n_rows)

@@ -20,7 +20,7 @@ STRUCTURE += ("category_node", "category_code", "category_goes_left")
 
 @dataclass(frozen=True)
 class Case:
-    cells: np.ndarray
+    matrix: np.ndarray
     """X as the oracle reads it."""
     y: np.ndarray
     weights: np.ndarray | None = None
@@ -33,9 +33,9 @@ class Case:
     def X(self):
         if self.layout == "frame":
             return pd.DataFrame(
-                {f"c{i}": _series(self.cells[:, i], kind) for i, kind in enumerate(self.kinds)}
+                {f"c{i}": _series(self.matrix[:, i], kind) for i, kind in enumerate(self.kinds)}
             )
-        matrix = self.cells.astype(self.dtype)
+        matrix = self.matrix.astype(self.dtype)
         if self.layout in ("csr", "csc"):
             return sparse.csr_array(matrix).asformat(self.layout)
         if self.layout == "strided":
@@ -59,7 +59,7 @@ class Case:
 
     def check(self, model):
         """Hold the model against the oracle, and `apply` against the oracle's routes."""
-        leaves = check_model(model, self.cells, self.y, self.weights, self.kinds)
+        leaves = check_model(model, self.matrix, self.y, self.weights, self.kinds)
         applied = model.apply(self.X).reshape(leaves.shape)
         np.testing.assert_array_equal(applied[leaves >= 0], leaves[leaves >= 0])
 
@@ -68,7 +68,7 @@ class Case:
 
     def take(self, rows):
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, cells=self.cells[rows], y=self.y[rows], weights=weights)
+        return replace(self, matrix=self.matrix[rows], y=self.y[rows], weights=weights)
 
 
 def _series(values, kind):
@@ -111,11 +111,11 @@ def random_case(seed, n_rows=None, *, forest=False, limits=True, **chosen):
     kinds = chosen.get("kinds") or [
         pick(rng, *menu) for _ in range(chosen.get("n_columns", rng.integers(1, 7)))
     ]
-    cells = random_cells(rng, n_rows, kinds, np.dtype(dtype))
+    matrix = random_matrix(rng, n_rows, kinds, np.dtype(dtype))
     criterion = chosen.get("criterion", pick(rng, *CRITERIA))
     n_outputs = chosen.get("n_outputs", pick(rng, 1, 1, 1, 1, 2, 3))
     y = np.column_stack(
-        [random_target(rng, cells, criterion, chosen.get("n_classes")) for _ in range(n_outputs)]
+        [random_target(rng, matrix, criterion, chosen.get("n_classes")) for _ in range(n_outputs)]
     )
     weights = random_weights(rng, n_rows, chosen.get("weights", pick(rng, *["none"] * 5, *WEIGHTS)))
     if criterion == "poisson":  # its targets may not all be zero
@@ -126,25 +126,25 @@ def random_case(seed, n_rows=None, *, forest=False, limits=True, **chosen):
         params |= random_limits(rng, criterion, y, len(kinds))
     if forest:
         params |= random_forest(rng, criterion, n_rows)
-    return Case(cells, y[:, 0] if n_outputs == 1 else y, weights, params, kinds, dtype, layout)
+    return Case(matrix, y[:, 0] if n_outputs == 1 else y, weights, params, kinds, dtype, layout)
 
 
-def random_cells(rng, n_rows, kinds, dtype):
-    cells = np.empty((n_rows, len(kinds)))
+def random_matrix(rng, n_rows, kinds, dtype):
+    matrix = np.empty((n_rows, len(kinds)))
     holes = dtype.kind == "f" and rng.random() < 0.5
     for column, kind in enumerate(kinds):
         if kind == "numeric":
             values = random_numbers(rng, n_rows, dtype)
         else:
-            n_levels = pick(rng, 2, 3, 5, 8, 11, 12, 13, 20, 100)
-            values = (n_levels * rng.random(n_rows) ** pick(rng, 1, 2)).astype(int).astype(dtype)
-        cells[:, column] = values
+            n_categories = pick(rng, 2, 3, 5, 8, 11, 12, 13, 20, 100)
+            values = (n_categories * rng.random(n_rows) ** pick(rng, 1, 2)).astype(int).astype(dtype)
+        matrix[:, column] = values
         if holes:
-            cells[rng.random(n_rows) < pick(rng, 0, 0, 0.03, 0.2, 0.2, 0.7, 1), column] = np.nan
-        if column and kind == kinds[column - 1] and rng.random() < 0.15:  # a tie at every cut
+            matrix[rng.random(n_rows) < pick(rng, 0, 0, 0.03, 0.2, 0.2, 0.7, 1), column] = np.nan
+        if column and kind == kinds[column - 1] and rng.random() < 0.15:  # a tie at every split
             mirror = kind == "numeric" and dtype.kind == "f" and rng.random() < 0.5
-            cells[:, column] = cells[:, column - 1] * (-1 if mirror else 1)
-    return cells
+            matrix[:, column] = matrix[:, column - 1] * (-1 if mirror else 1)
+    return matrix
 
 
 def random_numbers(rng, n_rows, dtype):
@@ -171,11 +171,11 @@ def random_numbers(rng, n_rows, dtype):
     return pick(rng, *plain, pick(rng, *extremes), pick(rng, *extremes)).astype(dtype)
 
 
-def random_target(rng, cells, criterion, n_classes=None):
+def random_target(rng, matrix, criterion, n_classes=None):
     """Noise, plus an effect of some columns' ranks."""
-    n_rows = len(cells)
+    n_rows = len(matrix)
     signal = rng.normal(size=n_rows) * pick(rng, 0.01, 0.5, 3)
-    for values in cells.T:
+    for values in matrix.T:
         ranks = np.unique(values, return_inverse=True)[1]
         signal += pick(rng, 0, 1) * np.sin(ranks / (ranks.max() + 1) * pick(rng, 2, 9, 200))
     quantile = (signal.argsort().argsort() + 0.5) / n_rows

@@ -38,7 +38,7 @@ def test_each_number_of_classes(criterion, n_classes, weights):
     rng = np.random.default_rng(n_classes)
     shape = random_case(n_classes, max(60, 2 * n_classes), kinds=["numeric", "nominal"], weights=weights)
     y = rng.permutation(len(shape.y)) % n_classes
-    model = check(Case(shape.cells, y, shape.weights, {"criterion": criterion, "max_depth": 5}, shape.kinds))
+    model = check(Case(shape.matrix, y, shape.weights, {"criterion": criterion, "max_depth": 5}, shape.kinds))
     assert model.n_classes_ == n_classes
 
 
@@ -49,7 +49,7 @@ def test_each_dtype_in_each_layout(dtype):
 
 
 @pytest.mark.parametrize("limit", [{}, {"min_samples_leaf": 25}, {"min_weight_fraction_leaf": 0.3}], ids=str)
-@pytest.mark.parametrize("n_levels", [4, 11, 12, 150])
+@pytest.mark.parametrize("n_categories", [4, 11, 12, 150])
 @pytest.mark.parametrize(
     ("criterion", "n_values", "n_outputs"),
     [
@@ -62,15 +62,15 @@ def test_each_dtype_in_each_layout(dtype):
     ],
 )
 def test_nominal_columns_on_both_sides_of_the_limit_on_subsets(
-    criterion, n_values, n_outputs, n_levels, limit
+    criterion, n_values, n_outputs, n_categories, limit
 ):
     """Missing values make one more level."""
-    rng = np.random.default_rng(n_levels)
-    levels = rng.integers(0, n_levels + 1, 300)
-    typical = rng.integers(0, n_values, (n_levels + 1, n_outputs))[levels]
+    rng = np.random.default_rng(n_categories)
+    levels = rng.integers(0, n_categories + 1, 300)
+    typical = rng.integers(0, n_values, (n_categories + 1, n_outputs))[levels]
     y = np.where(rng.random(typical.shape) < 0.6, typical, rng.integers(0, n_values, typical.shape)).squeeze()
-    cells = np.where(levels == n_levels, np.nan, levels)[:, None]
-    model = check(Case(cells, y, None, {"criterion": criterion, "max_depth": 2} | limit, ["nominal"]))
+    matrix = np.where(levels == n_categories, np.nan, levels)[:, None]
+    model = check(Case(matrix, y, None, {"criterion": criterion, "max_depth": 2} | limit, ["nominal"]))
     assert model.get_depth() >= 1
 
 
@@ -99,12 +99,12 @@ def test_whole_weights_whose_sum_outgrows_an_integer(criterion, n_values, total,
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
-def test_a_cut_of_no_gain_is_taken(criterion, device):
-    cells = np.array([[0, 0], [0, 1], [1, 0], [1, 1]] * 3, float)
-    y = 1 + (cells[:, 0] != cells[:, 1])
-    model = check(Case(cells, y, params={"criterion": criterion}), device)
+def test_a_split_of_no_gain_is_taken(criterion, device):
+    matrix = np.array([[0, 0], [0, 1], [1, 0], [1, 1]] * 3, float)
+    y = 1 + (matrix[:, 0] != matrix[:, 1])
+    model = check(Case(matrix, y, params={"criterion": criterion}), device)
     assert model.tree_.feature[0] == 0
-    np.testing.assert_array_equal(model.predict(cells), y)
+    np.testing.assert_array_equal(model.predict(matrix), y)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_a_cut_of_no_gain_is_taken(criterion, device):
         ([0, 0, 1, 1, 2, 2, np.nan, np.nan], [0, 0, 1, 1, 2, 2, 3, 3], 0.5, False),
     ],
 )
-def test_the_order_of_equal_cuts_in_one_column(x, y, threshold, missing_left, device):
+def test_the_order_of_equal_splits_in_one_column(x, y, threshold, missing_left, device):
     case = Case(np.array(x, float)[:, None], np.array(y), params={"criterion": "gini", "max_depth": 1})
     tree = check(case, device).tree_
     assert (tree.threshold[0], tree.missing_go_to_left[0]) == (threshold, missing_left)
@@ -132,19 +132,19 @@ def test_very_light_rows_still_choose_the_cut(heavy, device):
 
 @pytest.mark.parametrize("max_leaf_nodes", [2, 3, 7, 20, 1000])
 @pytest.mark.parametrize("criterion", CRITERIA)
-def test_max_leaf_nodes_gives_the_tree_of_one_cut_at_a_time(criterion, max_leaf_nodes):
-    """Real weights keep different cuts from tying. Lopsided targets make the tree far from level."""
+def test_max_leaf_nodes_gives_the_tree_of_one_split_at_a_time(criterion, max_leaf_nodes):
+    """Real weights keep different splits from tying. Lopsided targets make the tree far from level."""
     rng = np.random.default_rng(max_leaf_nodes)
-    cells = np.column_stack([rng.normal(size=(90, 2)), rng.integers(0, 5, 90)])
-    cells[rng.random(cells.shape) < 0.1] = np.nan
-    y = np.exp(2 * np.nan_to_num(cells[:, 0]) + rng.normal(size=90))
+    matrix = np.column_stack([rng.normal(size=(90, 2)), rng.integers(0, 5, 90)])
+    matrix[rng.random(matrix.shape) < 0.1] = np.nan
+    y = np.exp(2 * np.nan_to_num(matrix[:, 0]) + rng.normal(size=90))
     params = {"criterion": criterion, "max_leaf_nodes": max_leaf_nodes}
     if criterion in ("gini", "entropy"):
         y = np.digitize(y, [1, 5])
-    case = Case(cells, y, rng.lognormal(size=90), params, ["numeric", "numeric", "nominal"])
+    case = Case(matrix, y, rng.lognormal(size=90), params, ["numeric", "numeric", "nominal"])
     model = check(case)
-    [(_, problem)] = problems_of(model, case.cells, case.y, case.weights, case.kinds)
-    leaves = model.apply(cells)
+    [(_, problem)] = problems_of(model, case.matrix, case.y, case.weights, case.kinds)
+    leaves = model.apply(matrix)
     assert {frozenset(np.flatnonzero(leaves == leaf).tolist()) for leaf in leaves} == best_first_leaves(
         problem
     )

@@ -172,7 +172,7 @@ def test_weights_past_2_to_the_24(classifier):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_cells_past_2_to_the_31(cuda, order):
+def test_values_past_2_to_the_31(cuda, order):
     n_rows, n_columns = 2**21 + 8, 1024
     cuda.get_default_memory_pool().free_all_blocks()
     if cuda.cuda.Device().mem_info[0] < 15 * n_rows * n_columns:
@@ -305,7 +305,7 @@ def test_rescaled_weights(criterion, device):
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
-def test_no_pure_node_is_cut_under_real_weights(criterion, device):
+def test_no_pure_node_is_split_under_real_weights(criterion, device):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(150, 3))
     y = 1 + (X[:, 0] > 0) + (X[:, 1] > 1)

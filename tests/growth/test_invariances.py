@@ -32,19 +32,19 @@ def test_row_order(device, seeds):
 def test_increasing_transforms_of_columns(device, seeds):
     for seed in seeds:
         case = random_case(seed, dtype="f8", layout="C", forest=seed % 3 == 2)
-        cells = case.cells.copy()
+        matrix = case.matrix.copy()
         for column in np.flatnonzero(np.array(case.kinds) == "numeric"):
-            ranks = np.unique(cells[:, column], return_inverse=True)[1]
+            ranks = np.unique(matrix[:, column], return_inverse=True)[1]
             moved = [ranks * 1e-300, 2.0**ranks, 1 + ranks * 2.0**-52, -1e300 / (1 + ranks)][
                 (seed + column) % 4
             ]
-            cells[:, column] = np.where(np.isnan(cells[:, column]), np.nan, moved)
+            matrix[:, column] = np.where(np.isnan(matrix[:, column]), np.nan, moved)
         unmoved = [name for name in STRUCTURE if name != "threshold"] + [
             "value",
             "impurity",
             "n_node_samples",
         ]
-        assert_same_trees(case.fit(device), replace(case, cells=cells).fit(device), unmoved)
+        assert_same_trees(case.fit(device), replace(case, matrix=matrix).fit(device), unmoved)
 
 
 def test_a_zero_weight_is_no_row(device, seeds):
@@ -54,9 +54,9 @@ def test_a_zero_weight_is_no_row(device, seeds):
         # A class or level that only weightless rows have is still listed, which would shift the codes.
         twins = np.random.default_rng(seed).choice(kept, 60)
         twins[kept] = kept
-        cells = np.where(np.array(case.kinds) == "nominal", case.cells[twins], case.cells)
+        matrix = np.where(np.array(case.kinds) == "nominal", case.matrix[twins], case.matrix)
         y = case.y[twins] if case.params["criterion"] in ("gini", "entropy") else case.y
-        case = replace(case, cells=cells, y=y)
+        case = replace(case, matrix=matrix, y=y)
         if isinstance(case.params.get("class_weight"), dict | list):
             case = case.with_params(class_weight=None)
         assert_same_trees(case.fit(device), case.take(kept).fit(device))
@@ -106,15 +106,15 @@ def test_quantile_groups_ignore_the_scale_of_the_weights(n_rows, max_bins, devic
 
 
 def untied_case(criterion, **params):
-    """Real weights and targets, so that only cuts which divide the rows alike can tie."""
+    """Real weights and targets, so that only splits which divide the rows alike can tie."""
     rng = np.random.default_rng(5)
-    cells = np.column_stack([rng.normal(size=(80, 2)), rng.integers(0, 6, 80)])
-    y = (64 * np.exp(cells[:, 0] + rng.normal(size=80))).round() + rng.permutation(80) / 128
+    matrix = np.column_stack([rng.normal(size=(80, 2)), rng.integers(0, 6, 80)])
+    y = (64 * np.exp(matrix[:, 0] + rng.normal(size=80))).round() + rng.permutation(80) / 128
     if criterion in ("gini", "entropy"):
         y = np.digitize(y, [40, 120])
-    cells[rng.random(80) < 0.2, 1] = np.nan
+    matrix[rng.random(80) < 0.2, 1] = np.nan
     params = {"criterion": criterion} | params
-    return Case(cells, y, rng.lognormal(size=80), params, ["numeric", "numeric", "nominal"])
+    return Case(matrix, y, rng.lognormal(size=80), params, ["numeric", "numeric", "nominal"])
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)

@@ -15,13 +15,13 @@ from tests.oracle.criteria import Node
 @pytest.fixture(params=CRITERIA)
 def case(request):
     rng = np.random.default_rng(0)
-    cells = np.column_stack([rng.normal(size=(150, 3)), rng.integers(0, 6, 150)])
-    y = (cells[:, 0] > 0) + (cells[:, 3] % 2 == 0) * rng.integers(1, 3, 150)
-    return Case(cells, y, params={"criterion": request.param}, kinds=["numeric"] * 3 + ["nominal"])
+    matrix = np.column_stack([rng.normal(size=(150, 3)), rng.integers(0, 6, 150)])
+    y = (matrix[:, 0] > 0) + (matrix[:, 3] % 2 == 0) * rng.integers(1, 3, 150)
+    return Case(matrix, y, params={"criterion": request.param}, kinds=["numeric"] * 3 + ["nominal"])
 
 
 def judge(case, model):
-    check_model(model, case.cells, case.y, case.weights, case.kinds)
+    check_model(model, case.matrix, case.y, case.weights, case.kinds)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_a_search_of_too_few_columns_is_found(case):
 
 def test_a_tie_broken_at_random_is_found(case):
     with pytest.raises(AssertionError, match="won a tie"):
-        twins = replace(case, cells=case.cells[:, [0, 0, 0]], kinds=None)
+        twins = replace(case, matrix=case.matrix[:, [0, 0, 0]], kinds=None)
         judge(twins, twins.with_params(random_state=0).fit().set_params(random_state=None))
 
 
@@ -86,7 +86,7 @@ def test_growth_a_level_at_a_time_is_not_taken_for_best_first():
 
 
 def root_of(case):
-    [(_, problem)] = problems_of(case.fit(), case.cells, case.y, case.weights, case.kinds)
+    [(_, problem)] = problems_of(case.fit(), case.matrix, case.y, case.weights, case.kinds)
     return Node(problem, problem.rows)
 
 
@@ -104,8 +104,8 @@ def test_gains_from_sums_are_the_differences_of_impurities(criterion):
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
 def test_ordering_categories_by_mean_finds_the_best_subset(criterion, monkeypatch):
     rng = np.random.default_rng(2)
-    cells, y = rng.integers(0, 14, (200, 1)).astype(float), rng.integers(0, 2, 200)
-    node = root_of(Case(cells, y, rng.lognormal(size=200), {"criterion": criterion}, ["nominal"]))
+    matrix, y = rng.integers(0, 14, (200, 1)).astype(float), rng.integers(0, 2, 200)
+    node = root_of(Case(matrix, y, rng.lognormal(size=200), {"criterion": criterion}, ["nominal"]))
     ordered = splits.Splits(node, 0)
     monkeypatch.setattr(splits, "MOST_CATEGORIES_TRIED_IN_FULL", 14)
     in_full = splits.Splits(node, 0)

@@ -47,11 +47,11 @@ def test_a_tree_describes_the_rows_that_reach_each_node(seed):
         assert tree.n_node_samples[node] == rows.sum()
         assert tree.weighted_n_node_samples[node] == pytest.approx(weights[rows].sum())
         if tree.children_left[node] != LEAF:
-            assert tree.saw_missing[node] == np.isnan(case.cells[rows, tree.feature[node]]).any()
+            assert tree.saw_missing[node] == np.isnan(case.matrix[rows, tree.feature[node]]).any()
             left, right = tree.weighted_n_node_samples[[tree.children_left[node], tree.children_right[node]]]
             assert tree.saw_missing[node] or tree.missing_go_to_left[node] == (left > right)
         elif len(case.params) == 1 and case.params["criterion"] != "poisson":
-            alike = pd.DataFrame(case.cells[rows]).nunique(dropna=False).max() == 1
+            alike = pd.DataFrame(case.matrix[rows]).nunique(dropna=False).max() == 1
             assert alike or len(np.unique(case.y[rows], axis=0)) == 1
 
 

@@ -46,7 +46,7 @@ def test_a_node_chooses_apart_from_its_parent_and_its_sibling(max_features):
     assert_drawn_with(np.ones(27), [tree.feature[:3] @ [9, 3, 1] for tree in trees])
 
 
-def test_a_tie_is_between_columns_whatever_their_kind_or_number_of_equal_cuts():
+def test_a_tie_is_between_columns_whatever_their_kind_or_number_of_equal_splits():
     x = np.array([0, 0, 0, 1, 1, 1.0])
     X = np.column_stack([x, -x, np.where(x, np.nan, 5), x, np.where(x, 9, [np.nan, 1, 2] * 2)])
     trees = grow(X, x, max_features=None, categorical_features=[3])

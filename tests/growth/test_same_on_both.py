@@ -46,13 +46,13 @@ def test_each_kind_of_sum_across_tiles(criterion, n_classes, n_outputs, weights,
 def long_case(n_rows, criterion, n_values, **params):
     """Columns that are continuous, in long runs of one value, half missing, and nominal."""
     rng = np.random.default_rng(n_rows)
-    cells = rng.normal(size=(n_rows, 4))
-    y = np.floor(n_values / (1 + np.exp(cells.sum(axis=1) + rng.normal(size=n_rows))))
-    cells[:, 1] = np.sign(cells[:, 1].round())
-    cells[rng.random(n_rows) < 0.5, 2] = np.nan
-    cells[:, 3] = np.abs(cells[:, 3] * 9).round()
-    cells = cells.astype(np.float32).astype(np.float64)
-    return Case(cells, y, None, {"criterion": criterion} | params, ["numeric"] * 3 + ["nominal"], "f4")
+    matrix = rng.normal(size=(n_rows, 4))
+    y = np.floor(n_values / (1 + np.exp(matrix.sum(axis=1) + rng.normal(size=n_rows))))
+    matrix[:, 1] = np.sign(matrix[:, 1].round())
+    matrix[rng.random(n_rows) < 0.5, 2] = np.nan
+    matrix[:, 3] = np.abs(matrix[:, 3] * 9).round()
+    matrix = matrix.astype(np.float32).astype(np.float64)
+    return Case(matrix, y, None, {"criterion": criterion} | params, ["numeric"] * 3 + ["nominal"], "f4")
 
 
 @pytest.mark.parametrize("n_rows", [255, 256, 257, 2047, 2048, 2049])

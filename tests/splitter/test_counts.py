@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bench.counts import Stretch
+from bench.counts import Phase
 from gpu_dtree import Splitter
 from gpu_dtree.datasets import make_data
 
@@ -17,6 +17,6 @@ def test_a_call_with_new_targets_stays_within_its_budget(simulator, n_nodes, per
     splitter = Splitter(X, y, "squared_error", device="cuda")
     simulator.reset_counters()
     splitter.best_splits(np.arange(2000) % n_nodes, y=-y, per_feature=per_feature)
-    call = Stretch(simulator.counters(), np.nan)
+    call = Phase(simulator.counters(), np.nan)
     assert call.launches <= launches and call.waits <= 6
     assert call.counters["ours group"].calls == passes and "ours partition" not in call.counters

@@ -27,8 +27,8 @@ _COUNTERS_PER_KEY = 4
 """With more possible keys than this for each that occurs, sorting beats counting."""
 
 
-class _Tally(NamedTuple):
-    """By node, or by slot and node."""
+class _SplitStats(NamedTuple):
+    """By node, or by contender and node."""
 
     column: np.ndarray
     gain: np.ndarray
@@ -38,18 +38,18 @@ class _Tally(NamedTuple):
 
 def choose_branches(columns: Columns, level: Level, binary: Iterable[Found], nominal: np.ndarray) -> Branches:
     nodes, node, found = level.nodes, level.node, list(binary)
-    impurities, tallies = _impurities(nodes), []
+    impurities, stats = _impurities(nodes), []
     for splits, goes_right, _ in found:
         column = np.where(splits.feature < 0, -1, columns.map.of_feature[splits.feature, 0])
-        tallies.append(_tally(level, impurities, column, 2 * node + goes_right, 2))
+        stats.append(_split_stats(level, impurities, column, 2 * node + goes_right, 2))
     for column in np.broadcast_to(nominal, (len(nodes), nominal.shape[1])).T:
         ranks = _ranks(columns, level, np.where(column < 0, columns.map.nominal_columns[0], column))
         width = int(ranks.max()) + 1
-        tallies.append(_tally(level, impurities, column, width * node + ranks, width))
+        stats.append(_split_stats(level, impurities, column, width * node + ranks, width))
 
-    by_slot = _Tally(*map(np.stack, zip(*tallies, strict=True)))
-    slot = _winning_slots(by_slot, nodes.params.gain_ratio)
-    won = _Tally(*(array[slot, np.arange(len(nodes))] for array in by_slot))
+    by_contender = _SplitStats(*map(np.stack, zip(*stats, strict=True)))
+    winner = _winners(by_contender, nodes.params.gain_ratio)
+    won = _SplitStats(*(array[winner, np.arange(len(nodes))] for array in by_contender))
     gain = _weighted_gains(level, impurities, won.gain)
     is_split = (won.gain >= 0) & (gain >= nodes.params.min_impurity_decrease * (1 - ROUNDING))
 
@@ -57,7 +57,7 @@ def choose_branches(columns: Columns, level: Level, binary: Iterable[Found], nom
     splits.feature[:], splits.order[:] = columns.map.feature[won.column], BY_CATEGORY
     values = _ranks(columns, level, np.maximum(won.column, 0))
     for number, each in enumerate(found):
-        wins = slot == number
+        wins = winner == number
         splits.words[wins] = each.splits.words[wins]
         np.copyto(values, each.goes_right, where=wins[node])
     splits.score[:], splits.feature[~is_split] = gain, -1
@@ -82,7 +82,9 @@ def _impurities(nodes: Nodes) -> np.ndarray:
     return criteria.get(nodes.params.criterion).class_impurity(totals, weight).cumsum(axis=1)[:, -1]
 
 
-def _tally(level: Level, impurities: np.ndarray, column: np.ndarray, keys: np.ndarray, width: int) -> _Tally:
+def _split_stats(
+    level: Level, impurities: np.ndarray, column: np.ndarray, keys: np.ndarray, width: int
+) -> _SplitStats:
     """A row's key is `width` times its node, plus a number that it shares with its branch."""
     nodes, params, row_weight = level.nodes, level.nodes.params, level.rows.fixed_weight
     class_impurity, n_labels = criteria.get(params.criterion).class_impurity, sum(params.n_classes)
@@ -108,7 +110,7 @@ def _tally(level: Level, impurities: np.ndarray, column: np.ndarray, keys: np.nd
     allowed &= np.minimum.reduceat(n_rows, first) >= params.min_samples_leaf
     if params.has_limits:
         allowed &= np.minimum.reduceat(weight, first) >= nodes.min_weight
-    return _Tally(column, np.where(allowed, gain * (gain >= 1 << _TIE_BITS), -1), information)
+    return _SplitStats(column, np.where(allowed, gain * (gain >= 1 << _TIE_BITS), -1), information)
 
 
 def _number(keys: np.ndarray, stop: int) -> tuple[np.ndarray, np.ndarray]:
@@ -127,15 +129,15 @@ def _add(index: np.ndarray, weights: np.ndarray | None, size: int) -> np.ndarray
     return sums
 
 
-def _winning_slots(tallies: _Tally, by_ratio: bool) -> np.ndarray:
-    """Of the contenders that tie for the best, that of the first column. Any slot, if none is allowed."""
-    eligible, divisor = tallies.gain >= 0, np.maximum(tallies.information, 1)
+def _winners(stats: _SplitStats, by_ratio: bool) -> np.ndarray:
+    """Of the contenders that tie for the best, that of the first column. Any one, if none is allowed."""
+    eligible, divisor = stats.gain >= 0, np.maximum(stats.information, 1)
     if by_ratio:
-        coarse = tallies.gain >> _TIE_BITS
+        coarse = stats.gain >> _TIE_BITS
         eligible &= (coarse + 1) * eligible.sum(axis=0) >= coarse.sum(axis=0, where=eligible)
-    best = (tallies.gain / divisor).max(axis=0, where=eligible, initial=0.0)
-    tied = eligible & ((tallies.gain + (1 << _TIE_BITS)) / divisor >= best)
-    return np.where(tied, tallies.column, np.iinfo(np.int32).max).argmin(axis=0)
+    best = (stats.gain / divisor).max(axis=0, where=eligible, initial=0.0)
+    tied = eligible & ((stats.gain + (1 << _TIE_BITS)) / divisor >= best)
+    return np.where(tied, stats.column, np.iinfo(np.int32).max).argmin(axis=0)
 
 
 def _weighted_gains(level: Level, impurities: np.ndarray, gains: np.ndarray) -> np.ndarray:

@@ -170,7 +170,7 @@ def _list_moves(sizes: np.ndarray, n_moves: np.ndarray, may_move: np.ndarray) ->
 
 
 def _first_greatest(values: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """The index of the first greatest value in each stretch of equal `group`."""
+    """The index of the first greatest value in each segment of equal `group`."""
     edges = np.flatnonzero(np.concatenate([[True], group[1:] != group[:-1], [True]]))
     greatest = np.flatnonzero(values == np.maximum.reduceat(values, edges[:-1]).repeat(np.diff(edges)))
     return greatest[greatest.searchsorted(edges[:-1])]

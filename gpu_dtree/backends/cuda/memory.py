@@ -204,10 +204,12 @@ class Footprint(NamedTuple):
         """The branches' sums, each node's contenders, and the new branches with their rows."""
         params, n_rows, n_nodes = self.params, self.params.n_rows, self._widest_level()
         n_branches = min(n_rows, n_nodes * max(2, self.most_categories + 1))
-        n_slots = self.n_candidates if params.gain_ratio else self.n_nominal + 1
-        sums = min(n_slots * n_branches * (2 + sum(params.n_classes)), max(GPU_VALUES_PER_PASS, 4 * n_rows))
-        binary = 2 * SplitRecords.WIDTH * (n_slots if params.gain_ratio else 1)
-        contenders = n_nodes * (3 * n_slots + binary + 2 * self.n_candidates)
+        n_contenders = self.n_candidates if params.gain_ratio else self.n_nominal + 1
+        sums = min(
+            n_contenders * n_branches * (2 + sum(params.n_classes)), max(GPU_VALUES_PER_PASS, 4 * n_rows)
+        )
+        binary = 2 * SplitRecords.WIDTH * (n_contenders if params.gain_ratio else 1)
+        contenders = n_nodes * (3 * n_contenders + binary + 2 * self.n_candidates)
         return 8 * (sums + contenders + n_branches * (2 * Nodes.width(params) + 6)) + 48 * n_rows
 
     def _median_bytes(self) -> int:

@@ -18,7 +18,7 @@ from gpu_dtree.params import ROUNDING
 from gpu_dtree.records import Nodes, SplitRecords
 
 _STAGE = "multiway"
-_TALLY_WORDS = 3
+_SPLIT_STATS_WORDS = 3
 _SUM_WORDS_PER_ROW = 4
 """The scratch for the branches' sums, in a large level."""
 _MOST_POSITIONS = 1 << 30
@@ -46,7 +46,7 @@ def choose_branches(columns: Columns, level: Level, binary: Iterable[Found], nom
         columns_each=columns.of_feature.shape[1],
         n_nodes=n_nodes,
         n_binary=len(words),
-        n_slots=len(words) + nominal.shape[1],
+        count=len(words) + nominal.shape[1],
         binary=cp.concatenate(words) if words[1:] else words[0] if words else None,
         nominal=nominal,
         nominal_pitch=nominal.shape[1] * (len(nominal) > 1),
@@ -55,14 +55,14 @@ def choose_branches(columns: Columns, level: Level, binary: Iterable[Found], nom
     launch(_STAGE, "measure_impurities", n_nodes, level.struct.nodes, impurities, variant=variant)
     choice = Struct(
         "SplitChoice",
-        tallies=_tally(columns, level, contenders, impurities),
+        stats=_split_stats(columns, level, contenders, impurities),
         impurities=impurities,
         root=level.batch.roots.words,
         by_ratio=params.gain_ratio,
         most_branches=params.max_leaf_nodes or params.n_rows,
         least_gain=params.min_impurity_decrease * (1 - ROUNDING),
         splits=splits.words,
-        slot=cp.empty(n_nodes, np.int32),
+        winner=cp.empty(n_nodes, np.int32),
         n_branches=cp.empty(n_nodes, np.int64),
         first_branch=cp.empty(n_nodes, np.int32),
         first_id=cp.empty(n_nodes, np.int32),
@@ -111,31 +111,31 @@ def open_branches(columns: Columns, branches: Branches, first_number: int) -> tu
     return group_by_node(columns, level, most_branches), level
 
 
-def _tally(columns: Columns, level: Level, contenders: Struct, impurities: Array) -> Array:
-    """Add up the branches of a few slots at a time or, if one has too many, a part of them at a time."""
+def _split_stats(columns: Columns, level: Level, contenders: Struct, impurities: Array) -> Array:
+    """Add up the branches of a few contenders at a time or, if one has too many, a part of them at a time."""
     params, n_nodes, variant = level.nodes.params, len(level.nodes), level.batch.variant
-    tallies = cp.zeros((contenders.n_slots, n_nodes, _TALLY_WORDS), np.uint64)
+    stats = cp.zeros((contenders.count, n_nodes, _SPLIT_STATS_WORDS), np.uint64)
     most_each = min(level.n_rows, n_nodes * max([2, *columns.map.n_categories]))
     n_labels, threads = sum(params.n_classes), striped_threads(level.n_rows)
     room = max(GPU_VALUES_PER_PASS, _SUM_WORDS_PER_ROW * level.n_rows) // (2 + n_labels)
-    for slots in spans(contenders.n_slots, min(room // most_each, _MOST_POSITIONS // level.n_rows)):
-        n_slots = slots.stop - slots.start
-        for some in spans(n_slots * most_each, room):
+    for group in spans(contenders.count, min(room // most_each, _MOST_POSITIONS // level.n_rows)):
+        n_grouped = group.stop - group.start
+        for some in spans(n_grouped * most_each, room):
             count = some.stop - some.start
             zeros = cp.zeros((2 + n_labels, count), np.int64)
             sums = Struct(
                 "BranchSums",
-                first_slot=slots.start,
+                first_contender=group.start,
                 first=some.start,
                 count=count,
                 n_labels=n_labels,
                 n_first_labels=params.n_classes[0],
-                contender=zeros[0],
+                owner=zeros[0],
                 n_rows=zeros[1] if params.min_samples_leaf > 1 else None,
                 weights=zeros[2:],
             )
-            arguments = level.struct, contenders, sums, threads // BLOCK, scan_progress(n_slots * threads)
-            launch(_STAGE, "add_up_branches", n_slots * threads, *arguments, variant=variant)
-            arguments = level.struct.nodes, sums, impurities, int(params.gain_ratio), tallies
-            launch(_STAGE, "tally_branches", count, *arguments, variant=variant)
-    return tallies
+            arguments = level.struct, contenders, sums, threads // BLOCK, scan_progress(n_grouped * threads)
+            launch(_STAGE, "add_up_branches", n_grouped * threads, *arguments, variant=variant)
+            arguments = level.struct.nodes, sums, impurities, int(params.gain_ratio), stats
+            launch(_STAGE, "sum_split_stats", count, *arguments, variant=variant)
+    return stats
