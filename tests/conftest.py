@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import signal
 
 import pytest
 
@@ -54,6 +55,14 @@ def simulator(request):
         pytest.skip(reason)
     with plugged_in(Settings.parse(*request.config.getoption("--switch"))) as controls:
         yield controls
+
+
+@pytest.fixture
+def ctrl_c_raises():
+    """A background job starts with SIGINT ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture

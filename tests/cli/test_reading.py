@@ -94,9 +94,8 @@ def test_duckdb_loads_no_extension():
         assert connection.sql(query).fetchall() == [("false",), ("false",)]
 
 
-def test_ctrl_c_in_a_query_is_not_taken_for_a_bad_file():
+def test_ctrl_c_in_a_query_is_not_taken_for_a_bad_file(ctrl_c_raises):
     ctrl_c = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs start without it
     try:
         with pytest.raises(KeyboardInterrupt), connect() as connection:
             ctrl_c.start()
@@ -104,7 +103,6 @@ def test_ctrl_c_in_a_query_is_not_taken_for_a_bad_file():
             connection.sql("SELECT sum(hash(range)) FROM range(500_000_000)").to_arrow_table()
     finally:
         ctrl_c.cancel()
-        signal.signal(signal.SIGINT, previous)
 
 
 def test_a_url_is_only_ever_a_local_path(shell):

@@ -94,7 +94,7 @@ def dawdle():
 
 
 @pytest.mark.parametrize(("share", "y"), [("columns", Y), ("columns", in_partitions(Y, 9)), ("trees", Y)])
-def test_ctrl_c_leaves_nothing_on_the_workers(client, tmp_path, share, y):
+def test_ctrl_c_leaves_nothing_on_the_workers(client, ctrl_c_raises, tmp_path, share, y):
     """Left to itself, the forest would outlast the wait for the workers to be clean."""
 
     def interrupt():
