@@ -26,11 +26,15 @@ class ExportMixin:
     ) -> str:
         """One SQL expression for the prediction, over columns of the same names. Needs the extra `sql`.
 
-        Args:
-            dialect: "duckdb", "sqlite" or "postgres".
-            output: The index of the output, if the model has several.
-            probability_of: A class, to get its probability instead of the predicted label.
-            duration_unit: For SQLite, which stores durations as whole numbers: their unit, such as "us".
+        Parameters
+        ----------
+        dialect : {"duckdb", "sqlite", "postgres"}, default="duckdb"
+        output : int or None
+            The index of the output, if the model has several.
+        probability_of : class or None
+            A class, to get its probability instead of the predicted label.
+        duration_unit : str or None
+            For SQLite, which stores durations as whole numbers: their unit, such as "us".
         """
         _require("sqlglot", extra="sql")
         from gpu_dtree.export.to_sql import to_sql
@@ -43,8 +47,10 @@ class ExportMixin:
         A model fitted on an array takes one float64 matrix, "X". One fitted on a frame takes an input of
         shape (rows, 1) for each column.
 
-        Args:
-            missing_text: What stands for a missing value in a text input, since ONNX has no null.
+        Parameters
+        ----------
+        missing_text : str, default=""
+            What stands for a missing value in a text input, since ONNX has no null.
         """
         _require("onnx", extra="onnx")
         from gpu_dtree.export.to_onnx import to_onnx
