@@ -22,7 +22,7 @@ from bench import checks
 from bench.contender import Contender, Run, estimator
 from bench.data import NOMINAL_COLUMNS, Data
 from bench.workload import GIVEN_NODES, Outcome, Setup, Skip, Workload
-from gpu_dtree.arrays import on_device
+from gpu_dtree.arrays import ceil_div, on_device
 from gpu_dtree.backends import profile
 
 _FIRST_FIT = """
@@ -133,7 +133,9 @@ class Ours(Contender):
         criterion = workload.criterion or ("gini" if workload.classes else "squared_error")
         splitter = gpu_dtree.Splitter(data.X, data.y, criterion, device=self._device(workload))
         shuffled = np.random.default_rng(0).permutation(workload.rows)
-        node_of_row = self.xp.asarray((shuffled % min(GIVEN_NODES, -(-workload.rows // 16))).astype(np.int32))
+        node_of_row = self.xp.asarray(
+            (shuffled % min(GIVEN_NODES, ceil_div(workload.rows, 16))).astype(np.int32)
+        )
         self._check = lambda splits: checks.check_splits(workload, data, node_of_row, splits)
         return lambda: splitter.best_splits(node_of_row)
 

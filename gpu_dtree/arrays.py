@@ -71,6 +71,10 @@ def beside(first: Array, second: Array) -> tuple[Array, Array]:
         return namespace_of(home).asarray(first), namespace_of(home).asarray(second)
 
 
+def ceil_div(items: int, step: int) -> int:
+    return -(-items // step)
+
+
 def spans(total: int, step: int) -> Iterator[slice]:
     """Consecutive slices of at most `step` items (and at least one) that cover `range(total)`."""
     step = max(1, step)

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gpu_dtree.arrays import Array
+from gpu_dtree.arrays import Array, ceil_div
 from gpu_dtree.backends.profiling import timed
 from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.data.table import Table
@@ -62,7 +62,7 @@ class BlockPredictor(ABC):
     def _votes(self, use: Callable[[int], Array], n_rows: int) -> Array:
         """The masks as bits: tree `i` counts for a row if bit `i % 8` of `[row, i // 8]` is set."""
         xp = self.backend.xp
-        votes = xp.zeros((-(-self.n_trees // 8), n_rows), np.uint8)
+        votes = xp.zeros((ceil_div(self.n_trees, 8), n_rows), np.uint8)
         for tree in range(self.n_trees):
             votes[tree // 8] |= self.backend.asarray(use(tree)) * np.uint8(1 << tree % 8)
         return votes.T

@@ -12,7 +12,7 @@ import dask
 import numpy as np
 from distributed import Client, Future
 
-from gpu_dtree.arrays import spans, to_host
+from gpu_dtree.arrays import ceil_div, spans, to_host
 from gpu_dtree.backends import select_backend
 from gpu_dtree.backends.bagging import Bagger
 from gpu_dtree.dask.exchange import Team
@@ -96,7 +96,7 @@ class ClusterExecutor(Executor):
             (remote,) = tasks.scatter([job])
             if layout is None:  # a task a worker, so that each sorts once; the scheduler replaces a lost one
                 workers = list(self._client.nthreads()) or [None]
-                groups = [rest[span] for span in spans(len(rest), -(-len(rest) // len(workers)))]
+                groups = [rest[span] for span in spans(len(rest), ceil_div(len(rest), len(workers)))]
                 futures = [
                     tasks.submit(
                         grow_alone, remote, held[0], group, workers=worker, allow_other_workers=bool(worker)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import r2_score
 
-from gpu_dtree.arrays import to_host
+from gpu_dtree.arrays import ceil_div, to_host
 from gpu_dtree.backends.bagging import tree_seeds
 from gpu_dtree.data.table import Targets
 from gpu_dtree.estimators.executor import Executor
@@ -65,7 +65,7 @@ def _predict_rows_in_every_bag(
     for fold, rows in enumerate(folds):
         spare = replace(prepared, targets=without_rows(prepared.targets, rows))
         if to_host(spare.targets.weights).any():
-            count = -(-len(seeds) // len(folds))
+            count = ceil_div(len(seeds), len(folds))
             spare_seeds = tree_seeds(seeds[0], fold * count, (fold + 1) * count)
             trees, _ = executor.grow(spare, spare_seeds)
             means[rows] = executor.out_of_bag_means(spare, trees, spare_seeds)[rows]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from joblib import Parallel, delayed
 
-from gpu_dtree.arrays import on_device, spans
+from gpu_dtree.arrays import ceil_div, on_device, spans
 from gpu_dtree.backends.bagging import Bagger
 from gpu_dtree.backends.median.backend import for_criterion
 from gpu_dtree.backends.profiling import timed
@@ -183,7 +183,7 @@ def _grow_in_parallel(
     n_rows, size = grower.params.n_rows, grower.batch_size()
     if n_jobs == 1:
         return [tree for span in spans(len(seeds), size) for tree in grower.grow_batch(seeds[span], progress)]
-    n_batches = min(len(seeds), n_jobs * -(-len(seeds) // (size * n_jobs)))
+    n_batches = min(len(seeds), n_jobs * ceil_div(len(seeds), size * n_jobs))
     batches = [
         seeds[len(seeds) * index // n_batches : len(seeds) * (index + 1) // n_batches]
         for index in range(n_batches)

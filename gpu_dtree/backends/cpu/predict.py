@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from gpu_dtree.arrays import Array, device_of, namespace_of, spans, to_host
+from gpu_dtree.arrays import Array, ceil_div, device_of, namespace_of, spans, to_host
 from gpu_dtree.backends.prediction import Answer, BlockPredictor
 from gpu_dtree.backends.protocol import Backend
 from gpu_dtree.data.table import Table
@@ -43,7 +43,7 @@ class CpuPredictor(BlockPredictor):
             result[rows] = answer(rows, to_host(table.block(rows)))
 
         row_bytes = table.n_columns * table.values.dtype.itemsize + 8 * row_items
-        share = max(-(-table.n_rows // n_threads), LANES // self.n_trees)
+        share = max(ceil_div(table.n_rows, n_threads), LANES // self.n_trees)
         blocks = list(spans(table.n_rows, min(LANES, BLOCK_BYTES // row_bytes, share)))
         # Another thread would read a device table outside the caller's stream.
         if n_threads == 1 or len(blocks) < 2 or table.on_device:

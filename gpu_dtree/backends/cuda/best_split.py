@@ -3,11 +3,11 @@
 import cupy as cp
 import numpy as np
 
-from gpu_dtree.arrays import Array, spans
+from gpu_dtree.arrays import Array, ceil_div, spans
 from gpu_dtree.backends.cuda import nominal
 from gpu_dtree.backends.cuda.categories import categories
 from gpu_dtree.backends.cuda.columns import Columns
-from gpu_dtree.backends.cuda.launch import BLOCK, ITEMS, WARP, Struct, ceil_div, launch
+from gpu_dtree.backends.cuda.launch import BLOCK, ITEMS, WARP, Struct, launch
 from gpu_dtree.backends.cuda.level import Level
 from gpu_dtree.backends.cuda.memory import BUSY_WARPS, COLUMNS_PER_GROUP
 from gpu_dtree.backends.hashing import column_mask

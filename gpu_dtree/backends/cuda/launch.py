@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import cupy as cp
 import numpy as np
 
-from gpu_dtree.arrays import Array
+from gpu_dtree.arrays import Array, ceil_div
 from gpu_dtree.backends.cuda.variants import Variant
 from gpu_dtree.kernel_source import constant, struct_fields
 
@@ -63,10 +63,6 @@ def compile_together(modules: tuple[tuple[str, Variant], ...], device: int) -> N
 
     with ThreadPoolExecutor() as threads:
         list(threads.map(compile_one, [_module(*each) for each in modules]))
-
-
-def ceil_div(items: int, step: int) -> int:
-    return -(-items // step)
 
 
 def striped_threads(n_items: int) -> int:

@@ -6,7 +6,7 @@ The check in reservation.py uses it, and `estimate_memory` reports it.
 from typing import NamedTuple, Self
 
 from gpu_dtree import criteria
-from gpu_dtree.arrays import GPU_VALUES_PER_PASS
+from gpu_dtree.arrays import GPU_VALUES_PER_PASS, ceil_div
 from gpu_dtree.backends.cuda import nominal_scratch
 from gpu_dtree.data.table import Table
 from gpu_dtree.params import GrowthParams, TargetKind, Weighting
@@ -38,7 +38,7 @@ _SORT_BYTES = {False: 17, True: 25}
 
 def pitch_of(n_rows: int) -> int:
     """The length of a sorted column in memory: whole 128-byte lines."""
-    return -(-n_rows // 32) * 32
+    return ceil_div(n_rows, 32) * 32
 
 
 def spare_columns(n_columns: int) -> int:

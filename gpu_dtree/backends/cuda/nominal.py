@@ -7,9 +7,9 @@ import cupy as cp
 import numpy as np
 
 from gpu_dtree import criteria
-from gpu_dtree.arrays import Array, spans
+from gpu_dtree.arrays import Array, ceil_div, spans
 from gpu_dtree.backends.cuda.columns import Columns
-from gpu_dtree.backends.cuda.launch import BLOCK, WARP, Struct, ceil_div, launch, striped_threads
+from gpu_dtree.backends.cuda.launch import BLOCK, WARP, Struct, launch, striped_threads
 from gpu_dtree.backends.cuda.level import Level
 from gpu_dtree.backends.cuda.nominal_scratch import BatchShape, level_array_bytes
 from gpu_dtree.backends.nominal import is_limited, mean_is_exact

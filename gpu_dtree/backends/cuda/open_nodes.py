@@ -3,7 +3,8 @@
 import cupy as cp
 import numpy as np
 
-from gpu_dtree.backends.cuda.launch import WARP, Struct, ceil_div, launch, scan_progress, striped_threads
+from gpu_dtree.arrays import ceil_div
+from gpu_dtree.backends.cuda.launch import WARP, Struct, launch, scan_progress, striped_threads
 from gpu_dtree.backends.cuda.level import Level, NewNodes, Routes, empty_rows
 from gpu_dtree.params import Weighting
 from gpu_dtree.records import Nodes

@@ -3,9 +3,9 @@
 import cupy as cp
 import numpy as np
 
-from gpu_dtree.arrays import Array, spans
+from gpu_dtree.arrays import Array, ceil_div, spans
 from gpu_dtree.backends.cuda.columns import Columns
-from gpu_dtree.backends.cuda.launch import Struct, ceil_div, launch, scan_progress, striped_threads
+from gpu_dtree.backends.cuda.launch import Struct, launch, scan_progress, striped_threads
 from gpu_dtree.backends.cuda.level import Level, Routes
 from gpu_dtree.backends.cuda.memory import pitch_of, spare_columns
 from gpu_dtree.kernel_source import constant

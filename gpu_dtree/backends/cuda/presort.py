@@ -9,7 +9,7 @@ from dataclasses import replace
 import cupy as cp
 import numpy as np
 
-from gpu_dtree.arrays import Array, spans
+from gpu_dtree.arrays import Array, ceil_div, spans
 from gpu_dtree.backends.bins import Binner
 from gpu_dtree.backends.column_map import ColumnMap
 from gpu_dtree.backends.cuda.columns import Columns
@@ -17,7 +17,6 @@ from gpu_dtree.backends.cuda.launch import (
     BLOCK,
     WARP,
     Struct,
-    ceil_div,
     compile_together,
     launch,
     matrix_struct,

@@ -7,10 +7,10 @@ from functools import partial
 import cupy as cp
 import numpy as np
 
-from gpu_dtree.arrays import Array, spans
+from gpu_dtree.arrays import Array, ceil_div, spans
 from gpu_dtree.backends.cuda import sampling
 from gpu_dtree.backends.cuda.columns import BATCH_ROWS, read_values
-from gpu_dtree.backends.cuda.launch import Struct, ceil_div, launch, matrix_struct
+from gpu_dtree.backends.cuda.launch import Struct, launch, matrix_struct
 from gpu_dtree.backends.cuda.level import Level
 from gpu_dtree.backends.cuda.memory import LEAST_TRIAL_BYTES, TRIAL_ROW_BYTES, Footprint
 from gpu_dtree.backends.cuda.reservation import reserve

@@ -21,7 +21,7 @@ from weakref import WeakSet
 import cupy as cp
 from cupy.cuda import runtime
 
-from gpu_dtree.arrays import Array, on_device, release_idle_memory
+from gpu_dtree.arrays import Array, ceil_div, on_device, release_idle_memory
 from gpu_dtree.model.tree import Tree
 
 _OUT_OF_MEMORY = 2
@@ -142,7 +142,7 @@ class Workspace:
             if on_device(array)
         ]
         bases = {id(base): base for *_, base in views}  # the trees share a few arrays
-        *starts, size = accumulate((-(-base.nbytes // 256) * 256 for base in bases.values()), initial=0)
+        *starts, size = accumulate((ceil_div(base.nbytes, 256) * 256 for base in bases.values()), initial=0)
         try:
             block = self.lend(size)
         except DeviceFull:
